@@ -1,0 +1,22 @@
+// The ids that cross layers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace pagoda {
+
+using TokenId = int32_t;
+
+enum class PageId : uint32_t {};
+enum class RequestId : uint64_t {};
+
+// Pages are reused only within one cache group.
+enum class CacheGroup : uint64_t {};
+
+constexpr size_t index_of(PageId page) { return static_cast<size_t>(page); }
+
+// The tokens in a page: one AVX-512 vector of attention scores, and one tensor-core tile.
+inline constexpr int kPageTokens = 16;
+
+}  // namespace pagoda

@@ -1,0 +1,73 @@
+// The step loop and its thread: requests in, token streams out.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/sampling.h"
+
+namespace pagoda {
+
+class Model;
+
+// What every API dialect becomes.
+struct Generation {
+  std::vector<TokenId> prompt;  // not empty
+  int choices = 1;
+  int max_tokens = 1;  // at least 1; with the prompt, no more than the pool holds
+  int min_tokens = 0;  // until then, no end token is drawn
+  std::vector<TokenId> end_tokens;
+  Sampling sampling;
+  uint64_t seed = 0;
+  CacheGroup cache_group{};
+};
+
+// One token of one choice. An end token is reported too, with `finish` set.
+struct TokenEvent {
+  int choice = 0;
+  Sample sample;
+  std::optional<FinishReason> finish;
+  int cached_tokens = 0;  // of the prompt, when the request was first admitted
+};
+
+// Called on the engine's thread, so it must be quick and must not throw. It may still be called for a step that was
+// running when its request was cancelled.
+using TokenSink = std::function<void(TokenEvent)>;
+
+struct EngineStats {
+  int requests_running = 0;
+  int requests_waiting = 0;
+  int pages_free = 0;
+  int pages_in_use = 0;
+  int pages_cached = 0;
+  uint64_t prompt_tokens = 0;         // of admitted requests; resuming after preemption adds nothing
+  uint64_t cached_prompt_tokens = 0;  // those of them that needed no computing
+  uint64_t computed_tokens = 0;       // all that went through the model
+  uint64_t generated_tokens = 0;
+  uint64_t preemptions = 0;
+  uint64_t steps = 0;
+};
+
+// Any thread may call it, and no call waits for a step.
+class Engine {
+ public:
+  Engine(Model& model, int pool_pages);
+  ~Engine();
+
+  RequestId submit(Generation generation, TokenSink sink);
+
+  // Frees the work of a request, or of one choice, before the next step. Harmless once it has finished.
+  void cancel(RequestId request, std::optional<int> choice = std::nullopt);
+
+  EngineStats stats() const;
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace pagoda

@@ -1,0 +1,46 @@
+// The work of one step, as the model and its backend see it.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/sampling.h"
+
+namespace pagoda {
+
+// The first `tokens` slots of a page, in every layer.
+struct PageCopy {
+  PageId from;
+  PageId to;
+  int tokens;
+};
+
+// Consecutive tokens of one sequence: one when it decodes, many when it reads a prompt.
+struct Chunk {
+  std::span<const TokenId> tokens;
+  int position;                   // of the first of them; the earlier ones are in the cache
+  std::span<const PageId> table;  // the block table, up to the last of them at least
+
+  int end() const { return position + static_cast<int>(tokens.size()); }
+};
+
+// The choice of the token that follows a chunk.
+struct Draw {
+  int chunk;  // an index into the batch's chunks
+  const Sampling* sampling;
+  double random;                    // uniform in [0, 1)
+  std::span<const TokenId> prompt;  // for the penalties
+  std::span<const TokenId> answer;  // likewise
+  std::span<const TokenId> banned;
+};
+
+// Copies are made first, in order. In each layer, all chunks write their keys and values before any attends, so a
+// chunk may read pages that another chunk of the same batch fills.
+struct Batch {
+  std::vector<PageCopy> copies;
+  std::vector<Chunk> chunks;
+  std::vector<Draw> draws;
+};
+
+}  // namespace pagoda

@@ -1,0 +1,19 @@
+// The variants of the operations that model families choose between.
+#pragma once
+
+#include <vector>
+
+namespace pagoda {
+
+enum class NormKind { kRms, kLayer };
+
+enum class Activation { kSilu, kGeluTanh };
+
+// Rotary position embedding. Pair i of a head turns by position × frequencies[i].
+struct Rope {
+  std::vector<float> frequencies;  // head_dim ÷ 2 of them, with any scaling applied; none for no rotation
+  float magnitude = 1;             // multiplies the sine and the cosine (YaRN)
+  bool interleaved = false;        // pair i is (2i, 2i + 1) and not (i, i + head_dim ÷ 2)
+};
+
+}  // namespace pagoda

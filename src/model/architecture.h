@@ -1,0 +1,27 @@
+// A model's shape and settings: the data that the one forward pass follows.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/settings.h"
+
+namespace pagoda {
+
+struct Architecture {
+  std::string family;
+  int layers = 0;
+  int hidden = 0;
+  int ffn = 0;
+  int heads = 0;
+  int kv_heads = 0;
+  int head_dim = 0;
+  int vocabulary = 0;  // rows of the embedding, which may be more than there are tokens
+  int context = 0;
+  NormKind norm = NormKind::kRms;
+  float norm_epsilon = 0;
+  Activation activation = Activation::kSilu;
+  Rope rope;
+};
+
+}  // namespace pagoda

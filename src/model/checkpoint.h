@@ -1,0 +1,43 @@
+// A model's tensors by their role, whatever their family and file format call them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "base/tensor.h"
+#include "model/architecture.h"
+
+namespace pagoda {
+
+class ModelFiles;
+
+// A matrix of outputs × inputs, or a norm's scales. Either part is empty where the family has none.
+struct Affine {
+  TensorView weight;
+  TensorView bias;
+};
+
+struct LayerTensors {
+  Affine attention_norm, query, key, value, query_norm, key_norm, attention_out;
+  Affine ffn_norm, gate, up, down;
+};
+
+// Every shape has been checked against the architecture. The files must outlive it.
+struct Checkpoint {
+  const ModelFiles* files = nullptr;
+  Architecture architecture;
+  TensorView embedding;
+  TensorView positions;  // learned position embeddings, if any
+  std::vector<LayerTensors> layers;
+  Affine final_norm;
+  TensorView output;  // empty when it is tied to the embedding
+
+  // The size of the tensors above.
+  uint64_t weights_bytes() const;
+};
+
+// Throws an Error that names the file and what is unsupported, missing or misshapen.
+Checkpoint read_checkpoint(const ModelFiles& files);
+
+}  // namespace pagoda

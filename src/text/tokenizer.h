@@ -19,17 +19,23 @@ class Tokenizer {
  public:
   explicit Tokenizer(const ModelFiles& files);
   Tokenizer(Tokenizer&&) noexcept;
+  Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
 
   // A raw prompt, in UTF-8. Special tokens written in it are parsed. `add_bos` adds what the model puts before a
   // text, unless the text starts with that already.
   std::vector<TokenId> encode(std::string_view text, bool add_bos) const;
 
-  // The bytes of a token in the middle of a text, which need not be whole characters.
+  // The text with the byte 0xFF, which UTF-8 never has, put in wherever a special token could be read. `encode`
+  // matches no special token across that byte and otherwise ignores it, so a user's words stay words.
+  std::string shield(std::string_view text) const;
+
+  // The bytes of a token in the middle of a text, which need not be whole characters. A special token's spelling.
   std::string_view bytes(TokenId token) const;
   bool is_special(TokenId token) const;
 
-  int size() const;  // one more than the highest id
+  int size() const;       // one more than the highest id
+  bool adds_bos() const;  // whether the model puts `bos` before a text
   std::optional<TokenId> bos() const;
   std::optional<TokenId> eos() const;
   std::span<const TokenId> end_tokens() const;

@@ -31,7 +31,7 @@ struct TokenEvent {
   int choice = 0;
   Sample sample;
   std::optional<FinishReason> finish;
-  int cached_tokens = 0;  // of the prompt, when the request was first admitted
+  int cached_tokens = 0;  // of the prompt, that the request did not compute; the same in all its events
 };
 
 // Called on the engine's thread, so it must be quick and must not throw. It may still be called for a step that was
@@ -44,7 +44,7 @@ struct EngineStats {
   int pages_free = 0;
   int pages_in_use = 0;
   int pages_cached = 0;
-  uint64_t prompt_tokens = 0;         // of admitted requests; resuming after preemption adds nothing
+  uint64_t prompt_tokens = 0;         // counted with a request's first token; resuming after preemption adds nothing
   uint64_t cached_prompt_tokens = 0;  // those of them that needed no computing
   uint64_t computed_tokens = 0;       // all that went through the model
   uint64_t generated_tokens = 0;
@@ -52,12 +52,13 @@ struct EngineStats {
   uint64_t steps = 0;
 };
 
-// Any thread may call it, and no call waits for a step.
+// Any thread may call it, a sink included, and no call waits for a step.
 class Engine {
  public:
   Engine(Model& model, int pool_pages);
-  ~Engine();
+  ~Engine();  // waits for the running step, and drops unfinished requests without a word to their sinks
 
+  // Throws an Error if the generation breaks the limits above.
   RequestId submit(Generation generation, TokenSink sink);
 
   // Frees the work of a request, or of one choice, before the next step. Harmless once it has finished.

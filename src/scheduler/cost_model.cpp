@@ -13,7 +13,7 @@ constexpr Load::Vector kFirstRates{0.09, 0.01, 7e-6, 0.01, 25e-6};
 // Variances of logarithms.
 constexpr double kScaleVariance = 9;       // of all first rates together: machines differ a hundredfold
 constexpr double kRateVariance = 1;        // of each first rate on its own
-constexpr double kTimingVariance = 0.04;   // of one measurement
+constexpr double kTimingVariance = 0.1;    // of one measurement, with what the terms fail to explain
 constexpr double kForgettingAStep = 2e-5;  // how fast doubt returns, so that a change of pace is followed
 constexpr double kMaxDeviations = 2;       // a step that the system held up counts for no more than this
 

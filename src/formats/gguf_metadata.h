@@ -25,6 +25,8 @@ class GgufMetadata {
 
   GgufMetadata(std::string file, Values values) : file_(std::move(file)), values_(std::move(values)) {}
 
+  const Values& values() const { return values_; }
+
   // Null if the key is absent; an Error if it holds another type.
   template <class T>
   const T* find(std::string_view key) const {

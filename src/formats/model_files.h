@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,10 +27,17 @@ class ModelFiles {
   const std::filesystem::path& path() const;
   const Tensors& tensors() const;
 
+  // The name of the tensor's type, if the files hold it in one that `tensors` cannot show.
+  std::optional<std::string> unreadable_type(std::string_view tensor) const;
+
+  // Files with only settings or a tokenizer can be opened. For those, this throws an Error that says what is missing.
+  void expect_weights() const;
+
   // Null for a folder.
   const GgufMetadata* gguf() const;
 
-  // One of a folder's small JSON files, such as "config.json". An empty object where there is no such file.
+  // One of a folder's small JSON files, such as "config.json", with its keys sorted. An empty object where there is
+  // no such file.
   Json read_json(std::string_view name) const;
 
   // Lets the system take back the memory that reading this tensor made resident. It can still be read again.

@@ -1,0 +1,30 @@
+#include "formats/diagnose.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/error.h"
+
+namespace pagoda {
+
+std::string excerpt(std::string_view text) {
+  constexpr size_t kMaxBytes = 120;
+  return fmt::format("{:?}{}", text.substr(0, kMaxBytes), text.size() > kMaxBytes ? "..." : "");
+}
+
+void refuse_placeholder(const std::filesystem::path& path, std::string_view content) {
+  if (content.empty()) throw Error("{}: the file is empty; download it again", path.string());
+  std::string start(content.substr(0, 256));
+  start.erase(0, start.find_first_not_of(" \t\r\n\xEF\xBB\xBF"));
+  std::ranges::transform(start, start.begin(), [](unsigned char c) { return std::tolower(c); });
+  if (start.starts_with("version https://git-lfs")) {
+    throw Error("{}: this is a Git LFS pointer, not the file itself; run `git lfs pull`", path.string());
+  }
+  if (start.starts_with("<!doctype html") || start.starts_with("<html")) {
+    throw Error("{}: this is a saved web page, not the file itself; use the page's download link", path.string());
+  }
+}
+
+}  // namespace pagoda

@@ -1,0 +1,17 @@
+// Words for what is wrong with a model's file.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace pagoda {
+
+// Text from a file or a server, quoted, escaped and shortened so that it fits in a one-line message.
+std::string excerpt(std::string_view text);
+
+// Throws an Error if `content` is what a failed download leaves in place of a file: nothing, a Git LFS pointer or a
+// web page.
+void refuse_placeholder(const std::filesystem::path& path, std::string_view content);
+
+}  // namespace pagoda

@@ -23,7 +23,7 @@ class Tokenizer {
   ~Tokenizer();
 
   // A raw prompt, in UTF-8. Special tokens written in it are parsed. `add_bos` adds what the model puts before a
-  // text, unless the text starts with that already.
+  // text, unless the text starts with that already. Throws Error if the text is not UTF-8.
   std::vector<TokenId> encode(std::string_view text, bool add_bos) const;
 
   // The text with the byte 0xFF, which UTF-8 never has, put in wherever a special token could be read. `encode`
@@ -31,8 +31,10 @@ class Tokenizer {
   std::string shield(std::string_view text) const;
 
   // The bytes of a token in the middle of a text, which need not be whole characters. A special token's spelling.
+  // Empty for an id that has no token.
   std::string_view bytes(TokenId token) const;
   bool is_special(TokenId token) const;
+  bool pads_first_word() const;  // whether a text's first token has a space that is no part of the text
 
   int size() const;       // one more than the highest id
   bool adds_bos() const;  // whether the model puts `bos` before a text

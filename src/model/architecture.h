@@ -8,6 +8,11 @@
 
 namespace pagoda {
 
+class ModelFiles;
+struct Family;
+
+inline constexpr int kMaxContextTokens = 1 << 24;  // float32 holds every position up to here exactly
+
 struct Architecture {
   std::string family;
   int layers = 0;
@@ -23,5 +28,8 @@ struct Architecture {
   Activation activation = Activation::kSilu;
   Rope rope;
 };
+
+// All but `vocabulary`, which the embedding decides. Throws an Error for any setting that we cannot honour.
+Architecture read_architecture(const ModelFiles& files, const Family& family);
 
 }  // namespace pagoda

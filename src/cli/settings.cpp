@@ -1,0 +1,129 @@
+#include "cli/settings.h"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+#include <sstream>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace pagoda {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+int parse_integer(std::string_view text, int min, int max) {
+  int value = 0;
+  const auto [end, status] = std::from_chars(text.begin(), text.end(), value);
+  if (status == std::errc() && end == text.end() && value >= min && value <= max) return value;
+  throw Error("'{}' is not a number from {} to {}", text, min, max);
+}
+
+void check_device(std::string_view device) {
+  if (device == "cuda") throw Error("this build has no CUDA backend; use cpu or auto");
+  if (device != "auto" && device != "cpu") throw Error("'{}' is not a device; use cpu or auto", device);
+}
+
+using Text = const std::string&;
+
+constexpr Setting kSettings[] = {
+    {"model", "", "A folder, a .gguf file, org/name or org/name:Q4_K_M",
+     [](ServeOptions& options, Text text) { options.model = text; }, SettingKind::kModel},
+    {"host", "ADDRESS", "The address to listen on (127.0.0.1)",
+     [](ServeOptions& options, Text text) { options.host = text; }},
+    {"port", "N", "The port to listen on (8000); 0 picks a free one",
+     [](ServeOptions& options, Text text) { options.port = parse_integer(text, 0, UINT16_MAX); }},
+    {"device", "auto|cpu", "Where the model runs (auto)", [](ServeOptions&, Text text) { check_device(text); }},
+    {"threads", "N", "Threads for the model (one a core)",
+     [](ServeOptions& options, Text text) { options.threads = parse_integer(text, 1, kMaxThreads); }},
+    {"context", "N", "Tokens in a prompt and its answer, like 32k (the model's, or what the pool holds)",
+     [](ServeOptions& options, Text text) { options.memory.context_tokens = parse_count(text); }, SettingKind::kText,
+     'c'},
+    {"kv-size", "SIZE", "The pool's size, like 4GiB (chosen from the free memory)",
+     [](ServeOptions& options, Text text) { options.memory.pool_bytes = parse_bytes(text); }},
+    {"kv-tokens", "N", "The pool's size in tokens, instead",
+     [](ServeOptions& options, Text text) { options.memory.pool_tokens = parse_count(text); }},
+    {"alias", "NAME", "Another name for the model in the API; may be repeated",
+     [](ServeOptions& options, Text text) { options.aliases.push_back(text); }, SettingKind::kList},
+    {"chat-template", "FILE", "A Jinja template to use instead of the model's own",
+     [](ServeOptions& options, Text text) { options.chat_template = text; }, SettingKind::kPath},
+    {"data-dir", "DIR", "The folder for the daemon's state ($XDG_STATE_HOME/pagoda); nothing is stored in it yet",
+     [](ServeOptions& options, Text text) { options.data_dir = text; }, SettingKind::kPath},
+};
+
+std::string variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value ? value : "";
+}
+
+std::string variable_name(const Setting& setting) {
+  std::string name = "PAGODA_";
+  for (const unsigned char c : setting.name) name += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  return name;
+}
+
+std::vector<std::string> split_at_commas(const std::string& text) {
+  std::vector<std::string> items;
+  std::istringstream stream(text);
+  for (std::string item; std::getline(stream >> std::ws, item, ',');) items.push_back(item);
+  return items;
+}
+
+std::filesystem::path default_data_dir() {
+  const std::filesystem::path state = variable("XDG_STATE_HOME");
+  return (state.empty() ? std::filesystem::path(variable("HOME")) / ".local/state" : state) / "pagoda";
+}
+
+// These are two ways to say one thing, so a source that has either overrides both in the sources after it.
+void keep_first_pool_size(std::vector<Source>& sources) {
+  bool found = false;
+  for (Source& source : sources) {
+    if (found)
+      std::erase_if(source, [](const auto& entry) { return entry.first == "kv-size" || entry.first == "kv-tokens"; });
+    if (source.contains("kv-size") && source.contains("kv-tokens")) {
+      throw Error("{} and {} both set the pool's size; give one", source["kv-size"].origin, source["kv-tokens"].origin);
+    }
+    found = found || source.contains("kv-size") || source.contains("kv-tokens");
+  }
+}
+
+void apply(const Setting& setting, const Given& given, ServeOptions& options) {
+  try {
+    for (const std::string& value : given.values) {
+      if (value.empty()) throw Error("the value is empty");
+      setting.apply(options, value);
+    }
+  } catch (const Error& error) {
+    throw Error("{}: {}", given.origin, error.what());
+  }
+}
+
+}  // namespace
+
+std::span<const Setting> all_settings() { return kSettings; }
+
+Source read_variables() {
+  Source source;
+  for (const Setting& setting : kSettings) {
+    const std::string name = variable_name(setting);
+    const std::string value = variable(name);
+    if (value.empty()) continue;
+    source[setting.name] = {setting.kind == SettingKind::kList ? split_at_commas(value) : std::vector{value}, name};
+  }
+  return source;
+}
+
+ServeOptions resolve_settings(std::vector<Source> sources) {
+  keep_first_pool_size(sources);
+  ServeOptions options{.data_dir = default_data_dir()};
+  for (const Setting& setting : kSettings) {
+    const auto source = std::ranges::find_if(sources, [&](const Source& s) { return s.contains(setting.name); });
+    if (source != sources.end()) apply(setting, source->at(setting.name), options);
+  }
+  if (options.model.empty()) throw Error("no model was given; name a folder, a .gguf file or org/name after `serve`");
+  return options;
+}
+
+}  // namespace pagoda

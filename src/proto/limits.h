@@ -1,0 +1,20 @@
+// The most that one API request may hold. docs/api.md lists these for users.
+#pragma once
+
+#include <cstddef>
+
+namespace pagoda {
+
+inline constexpr size_t kMaxJsonDepth = 64;
+inline constexpr size_t kMaxJsonObjectKeys = 4096;
+inline constexpr size_t kMaxJsonValues = 2'000'000;
+
+inline constexpr size_t kMaxMessages = 16384;
+inline constexpr int kMaxChoicesPerPrompt = 128;
+inline constexpr size_t kMaxChoicesPerRequest = 1024;  // prompts × n
+inline constexpr size_t kMaxStopStrings = 128;
+inline constexpr size_t kMaxStopBytes = 512;  // of one stop string
+inline constexpr size_t kMaxStopTokens = 256;
+inline constexpr int kMaxTopLogprobs = 20;
+
+}  // namespace pagoda

@@ -1,0 +1,40 @@
+// What goes back to a client, before a dialect spells it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/sampling.h"
+
+namespace pagoda {
+
+constexpr std::string_view name_of(FinishReason reason) { return reason == FinishReason::kStop ? "stop" : "length"; }
+
+struct ScoredToken {
+  std::string_view bytes;  // the tokenizer's own; need not be whole characters
+  float logprob = 0;
+};
+
+struct TokenScores {
+  ScoredToken chosen;
+  std::vector<ScoredToken> top;  // likeliest first
+};
+
+// A stretch of one choice's answer, or all of it.
+struct Delta {
+  int choice = 0;  // prompt × choices_per_prompt + the choice of that prompt
+  std::string text;
+  std::vector<TokenScores> scores;  // one for each token, if logprobs were asked for
+  std::optional<FinishReason> finish;
+};
+
+struct Usage {
+  int64_t prompt_tokens = 0;  // each prompt once, however many choices it has
+  int64_t cached_tokens = 0;
+  int64_t completion_tokens = 0;
+};
+
+}  // namespace pagoda

@@ -1,0 +1,54 @@
+#include "server/url.h"
+
+#include <algorithm>
+#include <boost/asio/ip/address.hpp>
+#include <cctype>
+#include <charconv>
+
+#include "proto/api_error.h"
+
+namespace pagoda {
+namespace {
+
+std::string host_name(std::string_view text) {
+  for (const std::string_view scheme : {"http://", "https://"}) {
+    if (text.starts_with(scheme)) text.remove_prefix(scheme.size());
+  }
+  const size_t port = text.find_last_not_of("0123456789");
+  if (port != text.npos && text[port] == ':') text = text.substr(0, port);
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  std::string name(text);
+  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return name;
+}
+
+}  // namespace
+
+std::string path_of(std::string_view target) {
+  target = target.substr(0, target.find('?'));
+  std::string path;
+  for (size_t i = 0; i < target.size(); ++i) {
+    const std::string_view digits = target.substr(i + 1, 2);
+    unsigned char byte = 0;
+    const bool escaped =
+        target[i] == '%' && std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() == 2;
+    path += escaped ? static_cast<char>(byte) : target[i];
+    if (escaped) i += digits.size();
+  }
+  return path;
+}
+
+bool names_loopback(std::string_view host_or_origin) {
+  const std::string name = host_name(host_or_origin);
+  boost::system::error_code not_an_address;
+  const auto address = boost::asio::ip::make_address(name, not_an_address);
+  return not_an_address ? name == "localhost" || name.ends_with(".localhost") : address.is_loopback();
+}
+
+std::string printable(std::string_view text) {
+  std::string word = excerpt(text);
+  std::ranges::replace_if(word, [](char c) { return c <= ' ' || c > '~'; }, '?');
+  return word.empty() ? "-" : word;
+}
+
+}  // namespace pagoda

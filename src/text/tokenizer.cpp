@@ -57,10 +57,12 @@ bpe::StringTable bytes_of_tokens(const bpe::Definition& definition) {
   for (TokenId id = 0; id < rules.vocabulary.size(); ++id) set_spelled(id, rules.vocabulary[id]);
   for (const TokenId id : definition.unused) table.set(id, "");
   for (const bpe::AddedToken& token : definition.added_tokens) {
+    const std::string text = token.normalized && !token.special ? definition.normalizer.apply(token.text) : token.text;
+    bpe::check_token(text, token.id);
     if (token.special || rules.spelling == bpe::Spelling::kByteLevel) {
-      table.set(token.id, token.text);
+      table.set(token.id, text);
     } else {
-      set_spelled(token.id, token.text);
+      set_spelled(token.id, text);
     }
   }
   return table;

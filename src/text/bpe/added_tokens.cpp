@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "text/bpe/unicode_versions.h"
 #include "text/utf8.h"
 
 namespace pagoda::bpe {
@@ -18,6 +19,7 @@ bool is_space(char32_t code) {
 
 // Letters, marks, digits, connectors such as "_", the two joiners, and letters in circles and squares.
 bool is_word(char32_t code) {
+  if (const StandIn* range = find_range(kUnknownToPcre2, code)) code = range->stand_in;
   const auto within = [code](char32_t first, char32_t last) { return code >= first && code <= last; };
   return (category(code) >= UTF8PROC_CATEGORY_LU && category(code) <= UTF8PROC_CATEGORY_NL) ||
          category(code) == UTF8PROC_CATEGORY_PC || within(0x200C, 0x200D) || within(0x24B6, 0x24E9) ||
@@ -27,6 +29,13 @@ bool is_word(char32_t code) {
 std::string_view trim_barriers(std::string_view text) {
   while (text.starts_with(kBarrier)) text.remove_prefix(1);
   while (text.ends_with(kBarrier)) text.remove_suffix(1);
+  return text;
+}
+
+std::string_view without_trailing_spaces(std::string_view text) {
+  while (!text.empty() && (text.back() == kBarrier || is_space(utf8::last(text).code))) {
+    text.remove_suffix(utf8::last(text).size);
+  }
   return text;
 }
 
@@ -68,7 +77,7 @@ std::vector<AddedTokens::Section> AddedTokens::split(std::string_view text) cons
     const auto [token, end] = trie_.child(Trie::kRoot, text[start]) == Trie::kRoot ? Match() : longest_at(text, start);
     if (token && !(token->single_word && touches_word(text, start, end))) {
       std::string_view before = text.substr(taken, std::max(start, taken) - taken);
-      if (token->lstrip) before = before.substr(0, skip_spaces_back(before, before.size()));
+      if (token->lstrip) before = without_trailing_spaces(before);
       sections.push_back({trim_barriers(before), token->id});
       taken = token->rstrip ? skip_spaces(text, std::max(end, taken)) : end;
     }
@@ -85,15 +94,6 @@ size_t skip_spaces(std::string_view text, size_t from) {
     from += next.size;
   }
   return from;
-}
-
-size_t skip_spaces_back(std::string_view text, size_t to) {
-  while (to > 0) {
-    const utf8::Char previous = utf8::last(text.substr(0, to));
-    if (text[to - 1] != kBarrier && !is_space(previous.code)) break;
-    to -= previous.size;
-  }
-  return to;
 }
 
 }  // namespace pagoda::bpe

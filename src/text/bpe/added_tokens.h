@@ -49,8 +49,7 @@ class AddedTokens {
   Trie trie_;
 };
 
-// Where the white space, and any barriers in it, end that start at `from`; and where those start that end at `to`.
+// The first place from `from` on that is neither white space nor a barrier.
 size_t skip_spaces(std::string_view text, size_t from);
-size_t skip_spaces_back(std::string_view text, size_t to);
 
 }  // namespace pagoda::bpe

@@ -126,11 +126,12 @@ class Reader {
       if (name == "<|end|>" && vocabulary.find("<|return|>")) continue;
       if (const auto id = vocabulary.find(name); id && types_[*id] != TokenType::kNormal) ends.push_back(*id);
     }
-    // Whatever type a converter gave them, a user must not be able to write these. Some name a plain "," as a stopgap.
+    // Whatever type a converter gave them, a user must not be able to write these.
     for (const TokenId id : ends) make_control(id);
     if (definition_.bos) make_control(*definition_.bos);
   }
 
+  // A role may also go to an ordinary token, such as a line break, which has to stay text.
   void make_control(TokenId id) {
     if (tokens_[id].starts_with('<') && tokens_[id].ends_with('>') && types_[id] != TokenType::kByte) {
       types_[id] = TokenType::kControl;

@@ -10,8 +10,8 @@
 
 namespace pagoda::bpe {
 
-// A text is changed only if it spells a special token, or starts or ends with a part of one that its neighbour in a
-// prompt could complete. White space at its ends does not count, since templates trim it.
+// Every character that could begin a special token gets a barrier after it, whatever follows: a template may cut the
+// text and join its pieces anew. A text that starts like the end of a special token also gets one in front.
 class Shield {
  public:
   // Throws Error for a special token of one character, which has no room for a barrier.
@@ -20,12 +20,10 @@ class Shield {
   std::string apply(std::string_view text) const;
 
  private:
-  bool starts_token(std::string_view text) const;
-  void guard_head(std::string_view text, std::vector<size_t>& barriers) const;
-  void guard_tail(std::string_view text, std::vector<size_t>& barriers) const;
+  bool completes_token(std::string_view text) const;
 
-  Trie forward_;
-  Trie backward_;
+  Trie first_characters_;
+  Trie reversed_tokens_;
   size_t longest_ = 0;
 };
 

@@ -1,0 +1,19 @@
+// Getting a model from the hub, or from the cache alone when the hub is out of reach.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "formats/hub/settings.h"
+
+namespace pagoda::hub {
+
+struct ModelName {
+  std::string repository;  // org/name
+  std::string tag;         // empty for none
+};
+
+// Returns the model's folder or GGUF file in the cache. Errors leave it to the caller to name the model.
+std::filesystem::path pull(const Settings& settings, const ModelName& name);
+
+}  // namespace pagoda::hub

@@ -17,7 +17,7 @@ std::string ApiError::json() const {
 
 std::string ApiError::event() const { return "data: " + json() + "\n\n"; }
 
-std::string excerpt(std::string_view text) {
+std::string abridge(std::string_view text) {
   constexpr size_t kBytes = 80;
   return text.size() <= kBytes ? std::string(text) : std::string(text.substr(0, kBytes)) + "...";
 }

@@ -34,6 +34,6 @@ class ApiError : public Error {
 };
 
 // The start of a client's text, short enough to quote in a message.
-std::string excerpt(std::string_view text);
+std::string abridge(std::string_view text);
 
 }  // namespace pagoda

@@ -26,7 +26,7 @@ Field::Field(const Json* value, std::string name)
     : value_(value && !value->is_null() ? value : nullptr), name_(std::move(name)) {}
 
 Field Field::member(std::string_view key, const Json* value) const {
-  return {value, name_.empty() ? excerpt(key) : name_ + '.' + excerpt(key)};
+  return {value, name_.empty() ? abridge(key) : name_ + '.' + abridge(key)};
 }
 
 Field Field::item(size_t index) const { return {&json()[index], fmt::format("{}[{}]", name_, index)}; }
@@ -42,6 +42,7 @@ std::vector<std::pair<std::string_view, Field>> Field::members() const {
   if (!value_) return {};
   if (!value_->is_object()) must_be("an object");
   std::vector<std::pair<std::string_view, Field>> members;
+  members.reserve(value_->size());
   for (const auto& [key, value] : value_->get_ref<const Json::object_t&>()) {
     members.emplace_back(key, member(key, &value));
   }
@@ -99,7 +100,7 @@ std::string Field::describe() const {
   if (!value_) return "missing or null";
   if (value_->is_array()) return fmt::format("a list of {}", value_->size());
   if (value_->is_object()) return "an object";
-  return value_->is_string() ? json_string(excerpt(text())) : value_->dump();
+  return value_->is_string() ? json_string(abridge(text())) : value_->dump();
 }
 
 void Field::must_be(std::string_view wanted) const {

@@ -92,7 +92,7 @@ class TreeBuilder {
     std::vector<std::string_view> sorted(keys.begin(), keys.end());
     std::ranges::sort(sorted);
     if (const auto repeat = std::ranges::adjacent_find(sorted); repeat != sorted.end()) {
-      throw ApiError(invalid_json(), "An object in the body has the key '{}' twice; send it once.", excerpt(*repeat));
+      throw ApiError(invalid_json(), "An object in the body has the key '{}' twice; send it once.", abridge(*repeat));
     }
   }
 

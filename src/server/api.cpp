@@ -11,13 +11,13 @@ void check_local(std::string_view header, const std::optional<std::string>& valu
   if (!value || names_loopback(*value)) return;
   throw ApiError({403, "foreign_request"},
                  "The {} header is '{}', but this server answers only its own machine. Use localhost or 127.0.0.1.",
-                 header, excerpt(*value));
+                 header, abridge(*value));
 }
 
 void check_method(const HttpRequest& request, const char* method) {
   if (request.method == method) return;
   throw ApiError({.status = 405, .code = "method_not_allowed", .headers = {{"Allow", method}}}, "{} takes {}, not {}.",
-                 excerpt(request.path), method, excerpt(request.method));
+                 abridge(request.path), method, abridge(request.method));
 }
 
 const Dialect* dialect_at(std::string_view path) {
@@ -69,7 +69,7 @@ HttpResponse Api::look_up(const std::string& path) {
   throw ApiError({404, "unknown_route"},
                  "There is no route {}. This server has /v1/chat/completions, /v1/completions, /v1/models, /health and "
                  "/metrics.",
-                 excerpt(path));
+                 abridge(path));
 }
 
 }  // namespace pagoda

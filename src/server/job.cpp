@@ -107,6 +107,7 @@ Delta Job::advance(const Arrival& arrival) {
 
 TokenScores Job::scores_of(const Sample& sample) const {
   TokenScores scores{.chosen = {model_.tokenizer.bytes(sample.token), sample.logprob}};
+  scores.top.reserve(sample.top.size());
   for (const auto& [token, logprob] : sample.top) scores.top.push_back({model_.tokenizer.bytes(token), logprob});
   return scores;
 }

@@ -71,7 +71,7 @@ uint64_t random_seed() {
 void ServedModel::check_name(std::string_view name) const {
   if (std::ranges::find(names, name) != names.end()) return;
   throw ApiError({404, "model_not_found", "model"}, "The model `{}` does not exist. This server has `{}`.",
-                 excerpt(name), fmt::join(names, "`, `"));
+                 abridge(name), fmt::join(names, "`, `"));
 }
 
 std::vector<Generation> ServedModel::prepare(const Request& request) const {

@@ -46,7 +46,7 @@ bool names_loopback(std::string_view host_or_origin) {
 }
 
 std::string printable(std::string_view text) {
-  std::string word = excerpt(text);
+  std::string word = abridge(text);
   std::ranges::replace_if(word, [](char c) { return c <= ' ' || c > '~'; }, '?');
   return word.empty() ? "-" : word;
 }

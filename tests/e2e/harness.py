@@ -1,0 +1,124 @@
+"""Starts the real daemon on a free loopback port, and talks to it."""
+
+import http.client
+import json
+import os
+import re
+import socket
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import openai
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).parent.parent.parent
+BINARY = Path(os.environ.get("PAGODA_BINARY", ROOT / "build/pagoda")).resolve()
+GOLDEN = ROOT / "tests/golden"
+MODELS = GOLDEN / "models"
+PATIENCE_S = 300  # only so that a hang ends; the first start may have a model to download
+
+
+def environment(**variables):
+    return {name: value for name, value in os.environ.items() if not name.startswith("PAGODA_")} | variables
+
+
+def run(*arguments, **variables):
+    command = [BINARY, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, env=environment(**variables), timeout=PATIENCE_S)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+    return result
+
+
+def together(function, items):
+    with ThreadPoolExecutor(len(items)) as pool:
+        return list(pool.map(function, items))
+
+
+class Daemon:
+    """`pagoda serve` for the length of a `with` block, at the end of which it must exit cleanly."""
+
+    def __init__(self, *arguments, **variables):
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name) / "log"
+        with self._log.open("w") as log:
+            command = [BINARY, "serve", *map(str, arguments)]
+            self.process = subprocess.Popen(command, stderr=log, env=environment(PAGODA_PORT="0", **variables))
+        self.port = int(wait_for(self._address)[1])
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0, timeout=PATIENCE_S)
+        self.model = self.client.models.list().data[0].id
+
+    def _address(self):
+        assert self.process.poll() is None, self.log()
+        return re.search(r"listening on http://\S+:(\d+)\n", self.log())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        with self._folder, self.client:
+            self.process.terminate()
+            assert self.process.wait(PATIENCE_S) == 0, self.log()
+
+    def log(self):
+        return self._log.read_text()
+
+    def complete(self, prompt, stream=False, **fields):
+        return self.client.completions.create(model=self.model, prompt=prompt, stream=stream, extra_body=fields)
+
+    def chat(self, messages, stream=False, **fields):
+        if isinstance(messages, str):
+            messages = [{"role": "user", "content": messages}]
+        return self.client.chat.completions.create(
+            model=self.model, messages=messages, stream=stream, extra_body=fields
+        )
+
+    def request(self, method, path, body=None, **headers):
+        """Returns the response, with its whole body in `text`."""
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)
+        try:
+            connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, headers)
+            response = connection.getresponse()
+            response.text = response.read().decode()
+            return response
+        finally:
+            connection.close()
+
+    def connect(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE_S)
+
+    def begin(self, **fields):
+        """Sends a completion request, and returns its socket with nothing read."""
+        body = json.dumps(fields).encode()
+        connection = self.connect()
+        connection.sendall(b"POST /v1/completions HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        return connection
+
+    def metrics(self):
+        """By name without the prefix, followed by the values of any labels but the model's: `kv_pages:free`."""
+        values = {}
+        for family in text_string_to_metric_families(self.request("GET", "/metrics").text):
+            for sample in family.samples:
+                assert sample.labels.pop("model_name") == self.model
+                values[":".join([sample.name.removeprefix("pagoda_"), *sample.labels.values()])] = sample.value
+        return values
+
+    def idle_metrics(self):
+        """Waits until the engine holds no request and no page."""
+        busy = ("num_requests_running", "num_requests_waiting", "kv_pages:in_use")
+        return wait_for(lambda: (now := self.metrics()) and not any(now[name] for name in busy) and now)
+
+    def reads_as(self, send, tokens):
+        """Whether `send(**fields)` prompts with exactly `tokens`: reuse is exact, so these then come from the cache."""
+        length = send(max_tokens=1).usage.prompt_tokens
+        cached = self.complete([*tokens, 0], max_tokens=1).usage.prompt_tokens_details.cached_tokens
+        return length == cached == len(tokens)

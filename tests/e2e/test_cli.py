@@ -1,0 +1,129 @@
+"""The commands: their settings, their start, their failures and their end."""
+
+import re
+import shutil
+import signal
+
+import openai
+import pytest
+from harness import MODELS, PATIENCE_S, Daemon, run
+
+LLAMA = MODELS / "llama"
+
+
+def failure(*arguments, **variables):
+    result = run(*arguments, **{"PAGODA_PORT": "0"} | variables)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.stderr
+    return result.stderr
+
+
+def test_version_and_help():
+    assert re.fullmatch(r"pagoda \d+\.\d+\.\d+\n", run("--version").stdout)
+    assert "--kv-size" in run("serve", "--help").stdout
+
+
+def test_the_log_says_what_was_chosen(tiny):
+    for words in ["weights: ", "pool: ", "holds 131,072 tokens", "context: 131,072", "backend: ", tiny.url]:
+        assert words in tiny.log()
+    assert "warning" not in tiny.log()
+
+
+def test_listening_beyond_loopback_warns_and_takes_any_host():
+    with Daemon(LLAMA, "--host", "0.0.0.0") as daemon:
+        assert "no API keys" in daemon.log()
+        assert daemon.request("GET", "/health", Host="server.example").status == 200
+
+
+def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
+    shutil.copy(MODELS / "gpt2.gguf", tmp_path / "my modèl.gguf")
+    (tmp_path / "plain.jinja").write_text("{{ messages[0].content }}")
+    lines = ['model = "my modèl.gguf"', 'chat_template = "plain.jinja"', "context = 32", 'kv-size = "1MiB"']
+    config = tmp_path / "pagoda.toml"
+    config.write_bytes("\r\n".join([*lines, 'alias = ["a", "b"]', 'data-dir = "state"']).encode("utf-8-sig"))
+
+    def chosen(*arguments, **variables):
+        with Daemon(*arguments, **variables) as daemon:
+            assert daemon.chat("hi", max_tokens=1).usage.completion_tokens == 1
+            cards = daemon.client.models.list().data
+            pool_tokens = re.search(r"holds ([\d,]+) tokens", daemon.log())[1]
+            return [card.id for card in cards[1:]], cards[0].max_model_len, pool_tokens
+
+    variables = {"PAGODA_CONFIG": str(config), "PAGODA_CONTEXT": "48", "PAGODA_ALIAS": "c, d", "PAGODA_KV_TOKENS": "1k"}
+    assert chosen("--config", config) == (["a", "b"], 32, "4,096")
+    assert chosen(**variables) == (["c", "d"], 48, "1,024")
+    assert chosen("--alias", "e", "--alias", "f", "-c", 64, "--kv-size", "64K", **variables) == (["e", "f"], 64, "256")
+    assert not (tmp_path / "state").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ([], "no command"),
+        (["serve"], "no model"),
+        (["serve", LLAMA, "--prot", "1"], "--prot"),
+        (["serve", LLAMA, "--port", "70000"], "--port: '70000'"),
+        (["serve", LLAMA, "--threads", "0"], "--threads: '0'"),
+        (["serve", LLAMA, "--device", "cuda"], "no CUDA backend"),
+        (["serve", LLAMA, "--kv-size", "lots"], "--kv-size: 'lots'"),
+        (["serve", LLAMA, "--kv-size", "1M", "--kv-tokens", "64"], "--kv-size and --kv-tokens"),
+        (["serve", LLAMA, "--kv-tokens", "64", "-c", "128"], "128"),
+        (["serve", LLAMA, "--chat-template", "absent.jinja"], "absent.jinja"),
+        (["serve", LLAMA, "--config", "absent.toml"], "absent.toml"),
+    ],
+)
+def test_a_bad_command_line_is_one_line_and_exit_code_1(arguments, words):
+    assert words in failure(*arguments)
+
+
+def test_a_bad_variable_is_named():
+    assert "PAGODA_THREADS: 'many'" in failure("serve", LLAMA, PAGODA_THREADS="many")
+
+
+@pytest.mark.parametrize("line", ["prot = 1", "threads = 1.5", "threads = ", 'context = "wide"', "[server]"])
+def test_a_bad_config_names_its_file_and_line(tmp_path, line):
+    (tmp_path / "bad.toml").write_text(f"# settings\n{line}\n")
+    assert "bad.toml:2:" in failure("serve", LLAMA, "--config", tmp_path / "bad.toml")
+
+
+def test_a_port_in_use_is_found_before_the_model_is_opened(tiny):
+    assert f"port {tiny.port}: Address already in use" in failure("serve", "absent.gguf", "--port", tiny.port)
+
+
+def test_a_missing_model_is_named(tmp_path):
+    assert str(tmp_path / "absent.gguf") in failure("serve", tmp_path / "absent.gguf")
+
+
+@pytest.mark.parametrize("kept", [0, 0.001, 0.5, 0.99])
+@pytest.mark.parametrize("name", ["qwen2.gguf", "qwen2/model.safetensors"])
+def test_a_cut_off_model_is_named(tmp_path, name, kept):
+    shutil.copytree(MODELS / "qwen2", tmp_path / "qwen2")
+    data = (MODELS / name).read_bytes()
+    (tmp_path / name).write_bytes(data[: int(len(data) * kept)])
+    assert re.search(f"{name}.*(cut|empty)", failure("serve", tmp_path / name.split("/")[0]))
+
+
+def test_an_unsupported_model_is_named(tmp_path):
+    folder = shutil.copytree(MODELS / "qwen2", tmp_path / "model")
+    (folder / "config.json").write_text((folder / "config.json").read_text().replace('"qwen2"', '"mamba"'))
+    assert re.search("config.json.*mamba", failure("serve", folder))
+
+
+def test_a_model_without_a_usable_template_still_completes(tmp_path):
+    broken = shutil.copytree(LLAMA, tmp_path / "broken")
+    (broken / "chat_template.jinja").write_text("{% for %}")
+    for model, words in [(MODELS / "gpt2", "no chat template"), (broken, "cannot be run")]:
+        with Daemon(model) as daemon:
+            assert daemon.complete("hello", max_tokens=1).usage.completion_tokens == 1
+            with pytest.raises(openai.BadRequestError, match=f"{words}.*--chat-template"):
+                daemon.chat("hello")
+    assert "chat_template.jinja" in failure("serve", LLAMA, "--chat-template", broken / "chat_template.jinja")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_open_streams_with_an_error_and_exits_0(number):
+    with Daemon(LLAMA) as daemon, daemon.connect(), daemon.complete("hello", stream=True, ignore_eos=True) as stream:
+        next(stream)
+        daemon.process.send_signal(number)
+        with pytest.raises(openai.APIError, match="shutting down"):
+            list(stream)
+        assert daemon.process.wait(PATIENCE_S) == 0

@@ -1,0 +1,123 @@
+"""A stand-in for the Hugging Face hub on loopback, with a second server as its store for large files."""
+
+import hashlib
+import json
+import threading
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote
+
+REPOSITORY = "org/model"
+
+
+@dataclass
+class Seen:
+    server: str
+    method: str
+    path: str
+    token: str | None
+    first_byte: int
+
+
+def is_large(name):
+    return name.endswith((".safetensors", ".gguf"))
+
+
+class Hub:
+    """Tests set the attributes to choose what it holds and how it misbehaves."""
+
+    def __init__(self):
+        self.files = {}
+        self.commit = "a" * 40
+        self.etags = {}  # by file, in place of the true ones
+        self.gated_token = None
+        self.bytes_per_reply = None  # the store hangs up after so many
+        self.honours_ranges = True
+        self.answering = threading.Event()
+        self.answering.set()
+        self.seen = []
+        self.servers = {name: self.start(name) for name in ("hub", "store")}
+
+    def start(self, name):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.hub, server.name = self, name
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        return server
+
+    def stop(self):
+        self.answering.set()
+        for server in self.servers.values():
+            server.shutdown()
+            server.server_close()
+
+    def url(self, name="hub"):
+        return f"http://127.0.0.1:{self.servers[name].server_port}"
+
+    def etag(self, name):
+        data = self.files[name]
+        digest = hashlib.sha256(data) if is_large(name) else hashlib.sha1(b"blob %d\0" % len(data) + data)
+        return self.etags.get(name, digest.hexdigest())
+
+    def downloads(self):
+        """The name and first byte of each request for a file's content."""
+        gets = [seen for seen in self.seen if seen.method == "GET" and seen.path.startswith("/content/")]
+        return [(seen.path.removeprefix("/content/"), seen.first_byte) for seen in gets]
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        hub, path = self.server.hub, unquote(self.path.partition("?")[0])
+        token = self.headers.get("Authorization")
+        first_byte = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+        hub.seen.append(Seen(self.server.name, self.command, path, token, first_byte))
+        hub.answering.wait()
+        if path == f"/api/models/{REPOSITORY}/revision/main":
+            listing = {"id": REPOSITORY, "sha": hub.commit, "siblings": [{"rfilename": name} for name in hub.files]}
+            self.reply(200, json.dumps(listing).encode())
+        elif path.startswith("/content/"):
+            self.send_content(path.removeprefix("/content/"), first_byte if hub.honours_ranges else 0)
+        elif not path.startswith(f"/{REPOSITORY}/resolve/"):
+            self.reply(401, headers={"X-Error-Code": "RepoNotFound"})
+        elif hub.gated_token and token != f"Bearer {hub.gated_token}":
+            self.reply(403, headers={"X-Error-Code": "GatedRepo"})
+        else:
+            self.redirect(path.split("/", 5)[5])
+
+    do_HEAD = do_GET
+
+    def redirect(self, name):
+        """Large files go to the store, and small ones to another path on the hub."""
+        hub = self.server.hub
+        headers = {"X-Repo-Commit": hub.commit, "X-Linked-Etag": f'"{hub.etag(name)}"'}
+        headers["Location"] = (hub.url("store") if is_large(name) else "") + f"/content/{quote(name)}"
+        if is_large(name):
+            headers["X-Linked-Size"] = len(hub.files[name])
+        self.reply(302 if is_large(name) else 307, b"Redirecting", headers)
+
+    def send_content(self, name, first_byte):
+        hub = self.server.hub
+        data = hub.files[name]
+        headers = {"X-Repo-Commit": hub.commit, "ETag": f'W/"{hub.etag(name)}"'}
+        if first_byte:
+            headers["Content-Range"] = f"bytes {first_byte}-{len(data) - 1}/{len(data)}"
+        self.reply(
+            206 if first_byte else 200, data[first_byte:], headers, hub.bytes_per_reply if is_large(name) else None
+        )
+
+    def reply(self, status, body=b"", headers=None, limit=None):
+        try:
+            self.send_response(status)
+            for name, value in ({"Content-Length": len(body)} | (headers or {})).items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body[:limit])
+            self.close_connection = limit is not None
+        except ConnectionError:  # the client gave up waiting
+            self.close_connection = True

@@ -91,7 +91,7 @@ class Engine::Loop {
       if (stepper_.idle()) stepper_.audit();
     }
   } catch (const std::exception& error) {
-    fmt::print(stderr, "pagoda: stopping, because a step of the model failed: {}\n", error.what());
+    fmt::print(stderr, "pagoda: stopping, because a step failed: {}\n", error.what());
     std::_Exit(EXIT_FAILURE);
   }
 

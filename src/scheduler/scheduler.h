@@ -99,7 +99,7 @@ class Scheduler {
   int requests_running_ = 0;
   Line running_;
   Line waiting_;
-  bool pool_is_full_ = false;  // admission rests until a sequence leaves or a prompt is done
+  bool pool_is_full_ = false;  // admission rests until a sequence leaves or a request gets its first token
   bool oldest_prompt_is_due_ = false;
 
   Step step_;

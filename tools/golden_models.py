@@ -124,7 +124,7 @@ def write_tokenizer(family: str, folder: Path) -> list[int]:
     elif family != "gpt2":
         config["chat_template"] = TEMPLATE
     write_json(folder / "tokenizer_config.json", config, indent=2)
-    return [tokenizer.token_to_id(token) for token in ends]
+    return [tokenizer.get_vocab()[token] for token in ends]
 
 
 def randomise(model: torch.nn.Module, hidden: int) -> None:
@@ -175,7 +175,8 @@ def reference_logits(folder: Path) -> dict[str, Any]:
 
 def reference_rope(head_dim: int, parameters: dict[str, Any]) -> dict[str, Any]:
     settings = {"head_dim": head_dim, "max_position_embeddings": 131_072}
-    rotary = LlamaRotaryEmbedding(AutoConfig.for_model("llama", rope_parameters=dict(parameters), **settings))
+    config: Any = AutoConfig.for_model("llama", rope_parameters=dict(parameters), **settings)
+    rotary = LlamaRotaryEmbedding(config)
     return {
         "config": settings | {"rope_parameters": parameters},
         "frequencies": rotary.inv_freq.tolist(),

@@ -49,7 +49,8 @@ def read_config(folder: Path) -> Json:
 def read_tensors(folder: Path) -> Iterator[tuple[str, Array]]:
     shards = read_json(folder / "model.safetensors.index.json").get("weight_map", {}).values()
     for shard in sorted(set(shards)) or ["model.safetensors"]:
-        for name, tensor in sorted(safetensors.deserialize((folder / shard).read_bytes())):
+        content = (folder / shard).read_bytes()
+        for name, tensor in sorted(safetensors.deserialize(content)):  # type: ignore[no-untyped-call, unused-ignore]
             if not name.endswith((".attn.bias", ".attn.masked_bias")):
                 values = gguf.dequantize(np.frombuffer(tensor["data"], np.uint8), Type[tensor["dtype"]])
                 yield name, values.reshape(tensor["shape"])

@@ -1,14 +1,17 @@
-# pagoda_layer(NAME [USES layer...] [LIBRARIES library...])
+# pagoda_layer(NAME [USES layer...] [LIBRARIES library...] [EXCEPT source...])
 #
 # Makes a library of everything under src/NAME. Its headers are reached through an include root of their own, so
 # including a layer that is not among USES fails to compile.
 function(pagoda_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LIBRARIES;EXCEPT")
   set(folder "${PROJECT_SOURCE_DIR}/src/${name}")
   set(root "${PROJECT_BINARY_DIR}/layers/${name}")
   file(MAKE_DIRECTORY "${root}")
   file(CREATE_LINK "${folder}" "${root}/${name}" SYMBOLIC)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp" "${folder}/*.h")
+
+  list(TRANSFORM layer_EXCEPT PREPEND "${folder}/")
+  list(REMOVE_ITEM sources ${layer_EXCEPT})
 
   add_library(${name} STATIC ${sources})
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)

@@ -1,0 +1,159 @@
+// Times the CPU kernels in the shape of Qwen3-0.6B, each as a share of what the machine could do at best.
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <map>
+#include <numeric>
+
+#include "base/machine.h"
+#include "base/units.h"
+#include "ceilings.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "support/random_tensor.h"
+
+namespace pagoda::bench {
+namespace {
+
+using cpu::InstructionSet;
+using test::DeviceRows;
+using test::random_floats;
+
+constexpr int kRuns = 5;
+constexpr AttentionShape kShape{.layers = 28, .heads = 16, .kv_heads = 8, .head_dim = 128};
+
+// The floor is the time for the bytes or the time for the operations, whichever is longer.
+int percent_of_ceiling(double seconds, double read_seconds, double compute_seconds) {
+  return static_cast<int>(std::lround(100 * std::max(read_seconds, compute_seconds) / seconds));
+}
+
+// Feed-forward blocks, enough of them that no cache holds the weights.
+void time_products(Backend& backend, const Ceilings& ceilings, const DTypeInfo& type) {
+  constexpr int kHidden = 1024, kInner = 3072;
+  std::mt19937 random(1);
+  const test::RandomTensor up(type.type, kInner, kHidden, random), down(type.type, kHidden, kInner, random);
+  std::vector<std::array<Linear, 3>> layers((size_t{400} << 20) / (3 * up.view().size_bytes()));
+  for (auto& layer : layers) {
+    for (int i = 0; i < 3; ++i) layer[i].weights = backend.load_matrix({i < 2 ? &up.view() : &down.view(), 1});
+  }
+  const Norm norm{NormKind::kRms, 1e-6, test::upload(backend, std::vector<float>(kHidden, 1))};
+  const double rate = is_quantized(type.type)     ? ceilings.int8_operations
+                      : type.type == DType::kBF16 ? ceilings.bf16_operations
+                                                  : ceilings.f32_operations;
+  fmt::print("| {:5}", type.name);
+  for (const int tokens : {1, 4, 8, 16, 32, 128, 512}) {
+    const DeviceRows hidden(backend, random_floats(tokens * kHidden, random), kHidden), inner(backend, tokens, kInner);
+    const auto used = std::span(layers).first(layers.size() / ceil_div(tokens, 128));
+    const double seconds = best_seconds(kRuns, [&] {
+      for (const auto& layer : used) {
+        backend.activate(hidden, norm, layer[0], layer[1], Activation::kSilu, inner);
+        backend.project(inner, Norm{}, layer[2], hidden, Write::kAdd);
+      }
+    });
+    const auto matrices = static_cast<double>(3 * used.size());
+    fmt::print("| {:3}% ", percent_of_ceiling(seconds, matrices * up.view().size_bytes() / ceilings.read_bytes,
+                                              matrices * 2 * kHidden * kInner * tokens / rate));
+  }
+  fmt::print("|\n");
+}
+
+struct AttentionCase {
+  const char* name;
+  int sequences;
+  int shared_tokens;
+  int own_tokens;
+  int new_tokens;
+};
+
+void time_attention(Backend& backend, const Ceilings& ceilings, const AttentionCase& load) {
+  const int shared_pages = load.shared_tokens / kPageTokens, own_pages = load.own_tokens / kPageTokens;
+  const int length = load.shared_tokens + load.own_tokens, rows = load.sequences * load.new_tokens;
+  const auto cache = backend.make_cache(kShape, Rope{}, shared_pages + load.sequences * own_pages);
+  const int width = (kShape.heads + 2 * kShape.kv_heads) * kShape.head_dim;
+  std::mt19937 random(1);
+  const DeviceRows qkv(backend, random_floats(std::max(length, rows) * width, random), width);
+  const DeviceRows out(backend, rows, kShape.heads * kShape.head_dim);
+  const std::vector<TokenId> tokens(length);
+
+  std::vector<std::vector<PageId>> tables(load.sequences);
+  Batch batch;
+  for (int sequence = 0; sequence < load.sequences; ++sequence) {
+    for (int page = 0; page < shared_pages + own_pages; ++page) {
+      tables[sequence].push_back(static_cast<PageId>(page < shared_pages ? page : page + sequence * own_pages));
+    }
+    const Batch fill{.chunks = {{tokens, 0, tables[sequence]}}};
+    cache->begin_step(fill);
+    for (int layer = 0; layer < kShape.layers; ++layer) cache->store(layer, Rows(qkv).first(length), Norm{}, Norm{});
+    batch.chunks.push_back({std::span(tokens).first(load.new_tokens), length - load.new_tokens, tables[sequence]});
+  }
+  cache->begin_step(batch);
+  const double seconds = best_seconds(kRuns, [&] {
+    for (int layer = 0; layer < kShape.layers; ++layer) cache->attend(layer, Rows(qkv).first(rows), Queries::kAll, out);
+  });
+  const double values = 2.0 * kShape.layers * kShape.head_dim;
+  const double bytes = 2 * values * kShape.kv_heads * (load.shared_tokens + load.sequences * load.own_tokens);
+  const double operations = 2 * values * kShape.heads * rows * (length - (load.new_tokens - 1) / 2.0);
+  fmt::print("| {:56} | {:7.1f} ms | {:3}% |\n", load.name, seconds * 1e3,
+             percent_of_ceiling(seconds, bytes / ceilings.read_bytes, operations / ceilings.f32_operations));
+}
+
+void time_sampling(Backend& backend, const char* name, const Sampling& sampling) {
+  constexpr int kVocabulary = 151'936;
+  std::mt19937 random(1);
+  const DeviceRows logits(backend, random_floats(kVocabulary, random, 0, 2), kVocabulary);
+  const Draw draw{0, &sampling, 0.5};
+  Sample sample;
+  const double seconds = best_seconds(20, [&] { backend.sample(logits, {&draw, 1}, {&sample, 1}); });
+  fmt::print("| {:20} | {:4.0f} µs |\n", name, seconds * 1e6);
+}
+
+void run(int threads, InstructionSet set, std::string_view only) {
+  const auto wanted = [&](std::string_view name) { return only.empty() || only.find(name) != only.npos; };
+  const auto backend = [&] { return make_cpu_backend(threads, set); };
+  const Ceilings ceilings = measure_ceilings(threads, set);
+  fmt::print("{}: {:.1f} GB/s, int8 {:.0f} GOP/s, BF16 {:.0f} GFLOP/s, F32 {:.0f} GFLOP/s\n", backend()->description(),
+             ceilings.read_bytes / 1e9, ceilings.int8_operations / 1e9, ceilings.bf16_operations / 1e9,
+             ceilings.f32_operations / 1e9);
+
+  if (only != "ceilings") fmt::print("\n| Type | 1    | 4    | 8    | 16   | 32   | 128  | 512 tokens |\n");
+  for (const DTypeInfo& type : kDTypes) {
+    if (wanted(type.name)) time_products(*backend(), ceilings, type);
+  }
+  if (wanted("attention")) {
+    fmt::print("\n");
+    for (const AttentionCase& load : {AttentionCase{"decode, 1 × 512 tokens", 1, 0, 512, 1},
+                                      {"decode, 1 × 6,000 tokens", 1, 0, 6000, 1},
+                                      {"decode, 16 × 256 tokens", 16, 0, 256, 1},
+                                      {"decode, 16 sharing 1,504 tokens, with 96 of their own", 16, 1504, 96, 1},
+                                      {"prefill, the first 512 tokens", 1, 0, 512, 512},
+                                      {"prefill, 128 tokens at the end of 4,096", 1, 0, 4096, 128}}) {
+      time_attention(*backend(), ceilings, load);
+    }
+  }
+  if (wanted("sampling")) {
+    fmt::print("\n");
+    time_sampling(*backend(), "greedy", {.temperature = 0});
+    time_sampling(*backend(), "top-k 40, top-p 0.9", {.top_k = 40, .top_p = 0.9});
+    time_sampling(*backend(), "no cut-off", {});
+    time_sampling(*backend(), "top-p 0.9", {.top_p = 0.9});
+  }
+}
+
+}  // namespace
+}  // namespace pagoda::bench
+
+int main(int argc, char** argv) {
+  using pagoda::cpu::InstructionSet;
+  const std::map<std::string, InstructionSet> sets{{"avx2", InstructionSet::kAvx2},
+                                                   {"avx2-vnni", InstructionSet::kAvx2Vnni},
+                                                   {"avx512", InstructionSet::kAvx512Vnni},
+                                                   {"avx512-bf16", InstructionSet::kAvx512Bf16}};
+  int threads = pagoda::available_cores();
+  InstructionSet set = pagoda::cpu::best_instruction_set();
+  std::string only;
+  CLI::App app("Times the CPU kernels against the machine's ceilings");
+  app.add_option("--threads", threads)->check(CLI::PositiveNumber);
+  app.add_option("--set", set, "Instruction set")->transform(CLI::CheckedTransformer(sets));
+  app.add_option("--only", only, "Any of: ceilings, a weight type, attention, sampling");
+  CLI11_PARSE(app, argc, argv);
+  pagoda::bench::run(threads, set, only);
+}

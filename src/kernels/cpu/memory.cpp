@@ -1,0 +1,33 @@
+#include "kernels/cpu/memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace pagoda::cpu {
+
+Memory map_memory(size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) throw Error("cannot reserve {} of memory: {}", format_bytes(bytes), std::strerror(errno));
+  madvise(start, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
+}
+
+Memory Arena::allocate(size_t bytes) {
+  constexpr size_t kRegionBytes = size_t{256} << 20;
+  bytes = round_up(bytes, kCacheLineBytes);
+  if (used_bytes_ + bytes > region_bytes_) {
+    region_bytes_ = std::max(bytes, kRegionBytes);
+    region_ = map_memory(region_bytes_);
+    used_bytes_ = 0;
+  }
+  used_bytes_ += bytes;
+  return {region_, region_.get() + used_bytes_ - bytes};
+}
+
+}  // namespace pagoda::cpu

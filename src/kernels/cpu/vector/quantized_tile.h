@@ -1,0 +1,176 @@
+// A stripe of quantised weights times a few tokens, in integer dot products.
+#pragma once
+
+#include "kernels/cpu/stripe.h"
+#include "kernels/cpu/vector/dot.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pagoda::cpu::PAGODA_ISA {
+
+// Inputs are rounded to 8 bits, with one step for each block of the weights.
+template <DType kType>
+class QuantizedTile {
+ public:
+  using Weights = StripeBlock<kType>;
+  using Block = QuantBlock<kType>;
+
+  static constexpr int kTokens = kHas32Registers ? 6 : 4;
+  static constexpr int kFetches = Weights::kColumns / 32;  // of the lookahead, for each block
+
+  struct Input {
+    int8_t codes[Weights::kColumns];
+    // For each group: with mins, the sum of its codes; without, the start of a dot product that takes kZero away.
+    std::conditional_t<Block::kHasMins, int16_t, int32_t> sums[Block::kGroups];
+    float step;
+  };
+
+  static void encode(const float* values, Input& out) {
+    Floats largest = hn::Zero(kFloats);
+    for (int c = 0; c < Weights::kColumns; c += kLanes) largest = hn::Max(largest, hn::Abs(load(values + c)));
+    out.step = max_of(largest) / 127;
+    const Floats scale = splat(out.step > 1e-30F ? 1 / out.step : 0);
+    constexpr hn::Rebind<int8_t, decltype(kInts)> kBytes;
+    for (int c = 0; c < Weights::kColumns; c += kLanes) {
+      hn::StoreU(hn::DemoteTo(kBytes, hn::NearestInt(hn::Mul(load(values + c), scale))), kBytes, out.codes + c);
+    }
+    for (int g = 0; g < Block::kGroups; ++g) out.sums[g] = group_sum(out.codes + g * Block::kGroupValues);
+  }
+
+  // `inputs` has kTokens entries for each block, of which kCount are used.
+  template <int kCount, int kVectors>
+  HWY_INLINE static void multiply(const Weights* weights, const Input* inputs, int blocks, int lane, Lookahead& ahead,
+                                  Floats (&sums)[kCount][kVectors]) {
+    for (const Weights* end = weights + blocks; weights < end; ++weights, inputs += kTokens) {
+      Ints dots[kCount][kVectors];
+      if constexpr (Block::kGroups == 1) {
+        ahead.fetch();
+        dot_run(*weights, inputs, 0, 0, lane, dots);
+        UNROLLED_FOR (t, kCount)
+          UNROLLED_FOR (v, kVectors) dots[t][v] = widen(dots[t][v]);
+      } else {
+        dot_groups(*weights, inputs, lane, ahead, dots);
+      }
+      UNROLLED_FOR (v, kVectors) {
+        const Floats step = load_f16(&weights->step[lane + v * kLanes]);
+        UNROLLED_FOR (t, kCount) {
+          Floats product = hn::Mul(hn::ConvertTo(kFloats, dots[t][v]), step);
+          if constexpr (Block::kHasMins) product = less_mins(product, *weights, inputs[t], lane + v * kLanes);
+          sums[t][v] = hn::MulAdd(product, splat(inputs[t].step), sums[t][v]);
+        }
+      }
+    }
+  }
+
+ private:
+  static constexpr bool kWide = Block::kBits == 8;
+  static constexpr bool kPairedSums = !kVnni && !kWide;  // a lane's dot product is in two halves of 16 bits
+
+  // A run of columns is summed before it is scaled: a group, or as much of one as 16 bits can hold.
+  static constexpr int kRunColumns = kPairedSums && kType == DType::kQ5_K ? 16 : Block::kGroupValues;
+
+  HWY_INLINE static int32_t group_sum(const int8_t* codes) {
+    constexpr hn::FixedTag<uint8_t, 16> kBytes;
+    constexpr hn::FixedTag<uint64_t, 2> kSums;
+    const auto first_pairs = hn::BitCast(kBytes, hn::Set(kSums, 0x0000FFFF0000FFFF));
+    auto packed = hn::Zero(kSums);
+    for (int c = 0; c < Block::kGroupValues; c += 16) {
+      const auto bytes = hn::Xor(hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(codes + c)), hn::Set(kBytes, 128));
+      if constexpr (kPairedSums && !Block::kHasMins) {
+        packed = hn::Add(packed, hn::SumsOf8(hn::And(first_pairs, bytes)));
+        packed = hn::Add(packed, hn::ShiftLeft<16>(hn::SumsOf8(hn::AndNot(first_pairs, bytes))));
+      } else {
+        packed = hn::Add(packed, hn::SumsOf8(bytes));
+      }
+    }
+    const auto biased = static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kSums, packed)));
+    constexpr int kBias = 128 * Block::kGroupValues;
+    if constexpr (Block::kHasMins) {
+      return biased - kBias;
+    } else if constexpr (kPairedSums) {
+      const auto start = [](int half) { return static_cast<uint32_t>((kBias / 2 - half) * Block::kZero) & 0xFFFF; };
+      return static_cast<int32_t>(start(biased & 0xFFFF) | start(biased >> 16) << 16);
+    } else {
+      return kVnni ? (kBias - biased) * Block::kZero : 0;
+    }
+  }
+
+  // The codes of one of the eight quads in a slab of 32 columns, a byte each.
+  HWY_INLINE static Ints unpack(const Weights& weights, int slab, int quad, int lane) {
+    if constexpr (kWide) return load_words(&weights.low[slab * 8 + quad][lane]);
+    const Ints nibbles = load_words(&weights.low[slab * 4 + quad / 2][lane]);
+    const Ints low = hn::And(quad % 2 ? hn::ShiftRight<4>(nibbles) : nibbles, hn::Set(kInts, 0x0F0F0F0F));
+    if constexpr (constexpr int kBits = Weights::kHighBits; kBits > 0) {
+      const Ints bits = load_words(&weights.high[slab * kBits + quad * kBits / 8][lane]);
+      const int shift = 4 - quad * kBits % 8;
+      const Ints placed = shift >= 0 ? hn::ShiftLeftSame(bits, shift) : hn::ShiftRightSame(bits, -shift);
+      return hn::OrAnd(low, placed, hn::Set(kInts, ((1 << kBits) - 1) * 0x10101010));
+    }
+    return low;
+  }
+
+  // The dot products over the run that starts at a slab's column `first`.
+  template <int kCount, int kVectors>
+  HWY_INLINE static void dot_run(const Weights& weights, const Input* inputs, int slab, int first, int lane,
+                                 Ints (&dots)[kCount][kVectors]) {
+    const int group = slab * (32 / Block::kGroupValues) + first / Block::kGroupValues;
+    UNROLLED_FOR (t, kCount)
+      UNROLLED_FOR (v, kVectors) {
+        dots[t][v] = Block::kHasMins ? hn::Zero(kInts) : hn::Set(kInts, inputs[t].sums[group]);
+      }
+    UNROLLED_FOR (quad, kRunColumns / 4) {
+      Ints codes[kVectors];
+      UNROLLED_FOR (v, kVectors) codes[v] = unpack(weights, slab, first / 4 + quad, lane + v * kLanes);
+      UNROLLED_FOR (t, kCount) {
+        const Ints input = splat_word(inputs[t].codes + slab * 32 + first + quad * 4);
+        UNROLLED_FOR (v, kVectors) {
+          dots[t][v] = (kWide ? add_wide_byte_products : add_byte_products)(dots[t][v], codes[v], input);
+        }
+      }
+    }
+  }
+
+  HWY_INLINE static Ints widen(Ints dots) {
+    return kPairedSums ? add_pair_products(hn::Zero(kInts), dots, hn::Set(kInts, 0x10001)) : dots;
+  }
+
+  // The sum over a block's groups of scale × dot product, which is exact in 32 bits.
+  template <int kCount, int kVectors>
+  HWY_INLINE static void dot_groups(const Weights& weights, const Input* inputs, int lane, Lookahead& ahead,
+                                    Ints (&totals)[kCount][kVectors]) {
+    constexpr hn::Rebind<int8_t, decltype(kInts)> kBytes;
+    UNROLLED_FOR (t, kCount)
+      UNROLLED_FOR (v, kVectors) totals[t][v] = hn::Zero(kInts);
+#pragma GCC unroll 1
+    for (int slab = 0; slab < Weights::kColumns / 32; ++slab) {
+      ahead.fetch();
+      UNROLLED_FOR (run, 32 / kRunColumns) {
+        Ints dots[kCount][kVectors];
+        dot_run(weights, inputs, slab, run * kRunColumns, lane, dots);
+        const auto& scales =
+            weights.scales[slab * (32 / Block::kGroupValues) + run * kRunColumns / Block::kGroupValues];
+        UNROLLED_FOR (v, kVectors) {
+          Ints scale = hn::PromoteTo(kInts, hn::LoadU(kBytes, &scales[lane + v * kLanes]));
+          if constexpr (kPairedSums) scale = hn::OrAnd(hn::ShiftLeft<16>(scale), scale, hn::Set(kInts, 0xFFFF));
+          UNROLLED_FOR (t, kCount) {
+            totals[t][v] = kPairedSums ? add_pair_products(totals[t][v], dots[t][v], scale)
+                                       : hn::Add(totals[t][v], hn::Mul(dots[t][v], scale));
+          }
+        }
+      }
+    }
+  }
+
+  HWY_INLINE static Floats less_mins(Floats product, const Weights& weights, const Input& input, int lane) {
+    constexpr hn::Repartition<int16_t, decltype(kInts)> kPairs;
+    constexpr hn::Rebind<uint8_t, decltype(kPairs)> kBytes;
+    Ints total = hn::Zero(kInts);
+    UNROLLED_FOR (pair, Block::kGroups / 2) {
+      const auto mins = hn::PromoteTo(kPairs, hn::LoadU(kBytes, weights.min_pairs[pair][lane].data()));
+      total = add_pair_products(total, hn::BitCast(kInts, mins), splat_word(&input.sums[2 * pair]));
+    }
+    return hn::NegMulAdd(hn::ConvertTo(kFloats, total), load_f16(&weights.min_step[0][lane]), product);
+  }
+};
+
+}  // namespace pagoda::cpu::PAGODA_ISA
+HWY_AFTER_NAMESPACE();

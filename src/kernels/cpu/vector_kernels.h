@@ -1,0 +1,105 @@
+// The inner loops, each the work of one thread. `vector/` holds their one source, compiled for each instruction set.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "kernels/backend.h"
+#include "kernels/cpu/instruction_set.h"
+
+namespace pagoda::cpu {
+
+// What becomes of a product y, once its bias is added.
+enum class Epilogue {
+  kReplace,   // out = y
+  kAdd,       // out += y
+  kActivate,  // out = activation(y)
+  kMultiply,  // out ×= y
+};
+
+// One stripe of weights times some tokens.
+struct StripeProduct {
+  const std::byte* stripe;
+  const std::byte* inputs;  // encoded, from the start of a tile
+  int columns;
+  const float* bias;  // of the stripe's rows, or null
+  Rows out;           // as wide as the stripe has real rows
+  Epilogue epilogue;
+  Activation activation;
+};
+
+// The product for one type of weights. It reads its inputs in a form of its own, in tiles of a few tokens.
+struct ProductKernel {
+  size_t (*input_bytes)(int columns);  // for one token
+  void (*encode_input)(const float* row, int columns, int token, std::byte* inputs);
+  void (*multiply)(const StripeProduct& product);
+};
+
+// Attention goes through a sequence in blocks, and sums up each segment apart so that threads can share a long one.
+// Both start at fixed positions, which makes the result independent of how the work was divided.
+inline constexpr int kBlockPages = 4;
+inline constexpr int kBlockTokens = kBlockPages * kPageTokens;
+inline constexpr int kSegmentTokens = 8 * kBlockTokens;
+
+// One KV head of one layer, in all the pages. In each, f16 keys as [dimension][token], so that scores need no
+// horizontal sums, are followed by f16 values as [token][dimension].
+struct HeadPages {
+  uint16_t* first;
+  size_t page_stride;
+  int head_dim;
+
+  uint16_t* keys(PageId page) const { return first + index_of(page) * page_stride; }
+  uint16_t* values(PageId page) const { return keys(page) + kPageTokens * head_dim; }
+};
+
+// Attention over some of a sequence's tokens, not yet divided by the total weight. Two of them can be merged.
+struct alignas(64) PartialAttention {
+  float weights[16];  // lanes to be added up; like `values`, relative to 2^max
+  float values[kMaxHeadDim];
+  float max;
+};
+
+// One query head of one token, and the working memory for it.
+struct alignas(64) QueryRow {
+  float query[kMaxHeadDim];
+  float scores[kBlockTokens];
+  PartialAttention partial;
+  std::span<const PageId> table;
+  int length;  // how many tokens it sees
+};
+
+struct VectorKernels {
+  std::array<ProductKernel, kDTypes.size()> products;
+
+  void (*normalize)(const float* in, int width, const Norm& norm, float* out);
+
+  // Turns pair i of a head by the angle whose cosine is turns[i] and whose sine is turns[head_dim ÷ 2 + i].
+  void (*rotate)(float* head, int head_dim, const float* turns, bool interleaved);
+  void (*store_token)(const float* key, const float* value, const HeadPages& pages, PageId page, int slot);
+
+  // Leaves each row's attention over one segment in its `partial`. Neighbouring rows read shared pages once.
+  void (*attend_segment)(const HeadPages& pages, int segment, std::span<QueryRow> rows);
+  void (*merge)(PartialAttention& total, const PartialAttention& next, bool is_first, int head_dim);
+  void (*finish)(const PartialAttention& total, int head_dim, float* out);
+
+  // The first index from `from` on whose value is over `floor`, or the size.
+  int (*find_above)(std::span<const float> values, int from, float floor);
+  float (*maximum)(std::span<const float> values);
+  // out = exp((logits − max) × scale)
+  void (*exponentiate)(std::span<const float> logits, float max, float scale, float* out);
+  // The sum of the values that reach `floor`.
+  float (*sum_from)(std::span<const float> values, float floor);
+};
+
+namespace avx2 {
+VectorKernels vector_kernels(InstructionSet set);
+}
+namespace avx2_vnni {
+VectorKernels vector_kernels(InstructionSet set);
+}
+namespace avx512 {
+VectorKernels vector_kernels(InstructionSet set);
+}
+
+}  // namespace pagoda::cpu

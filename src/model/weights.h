@@ -1,0 +1,37 @@
+// A model's weights on its device.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "model/checkpoint.h"
+
+namespace pagoda {
+
+struct LayerWeights {
+  Norm attention_norm;
+  Linear qkv;
+  Norm query_norm;
+  Norm key_norm;
+  Linear attention_out;
+  Norm ffn_norm;
+  Linear gate;
+  Linear up;
+  Linear down;
+};
+
+struct Weights {
+  Linear embedding;
+  Linear positions;  // without weights if the model has none
+  Linear untied_output;
+  std::vector<LayerWeights> layers;
+  Norm final_norm;
+
+  const Linear& output() const { return untied_output.weights ? untied_output : embedding; }
+};
+
+// Lets go of each tensor's pages in the file once it is repacked, so the model is never in memory twice.
+Weights load_weights(const Checkpoint& checkpoint, Backend& backend);
+
+}  // namespace pagoda

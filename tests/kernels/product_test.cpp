@@ -1,0 +1,145 @@
+#include <numeric>
+
+#include "support/backends.h"
+#include "support/random_tensor.h"
+
+namespace pagoda {
+namespace {
+
+using test::DeviceRows;
+using test::random_floats;
+using test::RandomTensor;
+using test::relative_error;
+using Floats = std::vector<float>;
+
+constexpr int kColumns = 512;
+constexpr double kRoundedInputs = 0.05;  // the error that 8-bit inputs may cause
+
+class Products : public test::BackendTest {
+ protected:
+  // Whole numbers that reach 127 in every block, so that no kernel loses anything in rounding them.
+  Floats exact_inputs(int tokens) {
+    Floats values(tokens * kColumns);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = i % 32 == 5 ? 127 : static_cast<int>(random() % 255) - 127;
+    return values;
+  }
+
+  static Floats project(Backend& on, const TensorView& weights, std::span<const float> inputs) {
+    const DeviceRows in(on, inputs, kColumns);
+    const DeviceRows out(on, Rows(in).count, weights.rows);
+    on.project(in, Norm{}, {on.load_matrix({&weights, 1})}, out, Write::kReplace);
+    return out.values();
+  }
+};
+TEST_ON_ALL_BACKENDS(Products);
+
+TEST_P(Products, EqualTheTwinForEveryTypeAndBatchSize) {
+  for (const DTypeInfo& type : kDTypes) {
+    const RandomTensor weights(type.type, 75, kColumns, random);
+    for (int tokens = 1; tokens <= 14; ++tokens) {
+      const Floats in = exact_inputs(tokens);
+      EXPECT_LT(relative_error(project(*backend, weights.view(), in), project(*reference, weights.view(), in)), 1e-5)
+          << type.name << " × " << tokens;
+    }
+  }
+}
+
+TEST_P(Products, DoNotOverflowOnTheLargestCodes) {
+  for (const DTypeInfo& type : kDTypes) {
+    if (!is_quantized(type.type)) continue;
+    for (const int fill : {0x00, 0x7F, 0x80, 0xFF}) {
+      TensorView weights{type.type, 32, kColumns};
+      std::vector<std::byte> bytes(weights.size_bytes(), static_cast<std::byte>(fill));
+      for (size_t at = 0; at < bytes.size(); at += type.block_bytes) {
+        const bool is_q6 = type.type == DType::kQ6_K;
+        bytes[at + (is_q6 ? 209 : 1)] = std::byte{0x20};                                // the step
+        if (type.block_values == 256) bytes[at + (is_q6 ? 192 : 4)] = std::byte{0x3F};  // a scale
+        if (type.block_values == 256 && !is_q6) bytes[at + 3] = std::byte{0x10};        // the mins' step
+      }
+      weights.data = bytes.data();
+      Floats in(2 * kColumns, 127);
+      std::fill_n(in.begin(), kColumns, -127);
+      const Floats expected = project(*reference, weights, in);
+      const Floats actual = project(*backend, weights, in);
+      for (size_t i = 0; i < actual.size(); ++i) {
+        ASSERT_NEAR(actual[i], expected[i], 1e-5 * std::abs(expected[i])) << type.name << " filled with " << fill;
+      }
+    }
+  }
+}
+
+TEST_P(Products, GiveARowTheSameBitsInAnyBatchOnAnyThreads) {
+  constexpr int kTokens = 700;  // several bands
+  const Floats in = random_floats(kTokens * kColumns, random);
+  const auto single = make_backend(1);
+  for (const DTypeInfo& type : kDTypes) {
+    const RandomTensor weights(type.type, 64, kColumns, random);
+    const Floats together = project(*backend, weights.view(), in);
+    for (int count = 1, first = 0; first + count <= kTokens; first += 50, ++count) {
+      const Floats apart = project(*single, weights.view(), std::span(in).subspan(first * kColumns, count * kColumns));
+      EXPECT_TRUE(std::equal(apart.begin(), apart.end(), together.begin() + first * 64)) << type.name << " × " << count;
+    }
+  }
+}
+
+TEST_P(Products, JoinPartsOfDifferentTypesWithNormBiasAndResidual) {
+  const RandomTensor query(DType::kQ4_K, 48, kColumns, random);
+  const RandomTensor key(DType::kF16, 16, kColumns, random);
+  const RandomTensor value(DType::kQ8_0, 32, kColumns, random);
+  const std::vector parts{query.view(), key.view(), value.view()};
+  const Floats in = random_floats(9 * kColumns, random, 1, 3), residual = random_floats(9 * 96, random);
+  const Floats scales = random_floats(kColumns, random, 1, 0.3), shift = random_floats(kColumns, random, 0, 0.3);
+  const Floats bias = random_floats(96, random);
+  for (const NormKind kind : {NormKind::kRms, NormKind::kLayer}) {
+    const auto run = [&](Backend& on) {
+      const Norm norm{kind, 1e-5, test::upload(on, scales),
+                      kind == NormKind::kLayer ? test::upload(on, shift) : nullptr};
+      const DeviceRows out(on, residual, 96);
+      on.project(DeviceRows(on, in, kColumns), norm, {on.load_matrix(parts), test::upload(on, bias)}, out, Write::kAdd);
+      return out.values();
+    };
+    EXPECT_LT(relative_error(run(*backend), run(*reference)), kRoundedInputs);
+  }
+}
+
+TEST_P(Products, ActivateWithAndWithoutAGate) {
+  const RandomTensor gate(DType::kF32, 80, kColumns, random), up(DType::kF16, 80, kColumns, random);
+  for (const float spread : {1.0F, 1000.0F}) {
+    const Floats in = random_floats(7 * kColumns, random, 0, spread);
+    for (const Activation activation : {Activation::kSilu, Activation::kGeluTanh}) {
+      for (const bool gated : {true, false}) {
+        const auto run = [&](Backend& on) {
+          const DeviceRows out(on, 7, 80);
+          on.activate(DeviceRows(on, in, kColumns), Norm{}, {gated ? on.load_matrix({&gate.view(), 1}) : nullptr},
+                      {on.load_matrix({&up.view(), 1})}, activation, out);
+          return out.values();
+        };
+        EXPECT_LT(relative_error(run(*backend), run(*reference)), 1e-4);
+      }
+    }
+  }
+}
+
+TEST_P(Products, TakeTransposedWeightsAndZeroInputs) {
+  const RandomTensor stored(DType::kF32, kColumns, 80, random);
+  const TensorView weights = stored.view().transposed().slice(16, 48);
+  const Floats values = dequantize(stored.view());
+  Floats in(kColumns);
+  in[3] = 1;
+  EXPECT_EQ(project(*backend, weights, in), Floats(&values[3 * 80 + 16], &values[3 * 80 + 64]));
+  EXPECT_EQ(project(*backend, RandomTensor(DType::kQ4_K, 32, kColumns, random).view(), Floats(kColumns)), Floats(32));
+}
+
+TEST_P(Products, EmbeddingsComeBackOutOfTheRepackedMatrixExactly) {
+  std::vector<int32_t> ids(75);
+  std::iota(ids.begin(), ids.end(), 0);
+  for (const DTypeInfo& type : kDTypes) {
+    const RandomTensor table(type.type, 75, kColumns, random);
+    const DeviceRows out(*backend, 75, kColumns);
+    backend->embed(*backend->load_matrix({&table.view(), 1}), ids, out, Write::kReplace);
+    EXPECT_EQ(out.values(), dequantize(table.view())) << type.name;
+  }
+}
+
+}  // namespace
+}  // namespace pagoda

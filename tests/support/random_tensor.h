@@ -1,0 +1,82 @@
+// Seeded random weights of any type, and activations to go with them.
+#pragma once
+
+#include <bit>
+#include <cstring>
+#include <random>
+#include <vector>
+
+#include "kernels/backend.h"
+#include "kernels/codec.h"
+
+namespace pagoda::test {
+
+inline std::vector<float> random_floats(size_t count, std::mt19937& random, float mean = 0, float spread = 1) {
+  std::normal_distribution<float> normal(mean, spread);
+  std::vector<float> values(count);
+  for (float& value : values) value = normal(random);
+  return values;
+}
+
+// Every code and scale is random. Only the exponents are held in range.
+class RandomTensor {
+ public:
+  RandomTensor(DType type, int rows, int columns, std::mt19937& random) : view_{type, rows, columns} {
+    words_.resize(view_.size_bytes() / 2);
+    for (uint16_t& word : words_) word = random();
+    const size_t block_words = info(type).block_bytes / 2;
+    for (uint16_t* block = words_.data(); block < words_.data() + words_.size(); block += block_words) {
+      if (type == DType::kF32 || type == DType::kBF16) {
+        block[block_words - 1] = (block[block_words - 1] & 0x81FF) | 0x3C00;
+        continue;
+      }
+      const bool has_mins = type == DType::kQ4_K || type == DType::kQ5_K;
+      uint16_t* halves = type == DType::kQ6_K ? block + block_words - 1 : block;
+      const int exponent = type == DType::kF16 ? 8 : info(type).block_values == 32 ? 4 : 0;
+      for (int i = 0; i < (has_mins ? 2 : 1); ++i) halves[i] = (halves[i] & 0x87FF) | exponent << 10;
+    }
+    view_.data = reinterpret_cast<const std::byte*>(words_.data());
+  }
+  RandomTensor(RandomTensor&&) = default;
+
+  const TensorView& view() const { return view_; }
+
+ private:
+  TensorView view_;
+  std::vector<uint16_t> words_;
+};
+
+inline Buffer upload(Backend& backend, const std::vector<float>& values) {
+  Buffer buffer = backend.allocate(values.size());
+  backend.upload(values, buffer.get());
+  return buffer;
+}
+
+// Rows on a backend, from and to plain vectors.
+class DeviceRows {
+ public:
+  DeviceRows(Backend& backend, std::span<const float> values, int width)
+      : backend_(backend), rows_{nullptr, static_cast<int>(values.size()) / width, width, (width + 15U) & ~15U} {
+    buffer_ = backend.allocate(rows_.count * rows_.stride);
+    rows_.data = buffer_.get();
+    for (int row = 0; row < rows_.count; ++row) backend.upload(values.subspan(row * width, width), rows_[row]);
+  }
+  DeviceRows(Backend& backend, int count, int width) : DeviceRows(backend, std::vector<float>(count * width), width) {}
+
+  operator Rows() const { return rows_; }
+
+  std::vector<float> values() const {
+    std::vector<float> values(rows_.count * rows_.width);
+    for (int row = 0; row < rows_.count; ++row) {
+      backend_.download(rows_[row], std::span(values).subspan(row * rows_.width, rows_.width));
+    }
+    return values;
+  }
+
+ private:
+  Backend& backend_;
+  Rows rows_;
+  Buffer buffer_;
+};
+
+}  // namespace pagoda::test

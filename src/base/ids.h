@@ -1,4 +1,4 @@
-// The ids that cross layers.
+// The ids that cross layers, and the page that some of them name.
 #pragma once
 
 #include <cstddef>
@@ -18,5 +18,13 @@ constexpr size_t index_of(PageId page) { return static_cast<size_t>(page); }
 
 // The tokens in a page: one AVX-512 vector of attention scores, and one tensor-core tile.
 inline constexpr int kPageTokens = 16;
+
+// The first `tokens` slots of a page, in every layer. A step's copies are made in order, and before anything else is
+// written: a source may have been handed out again since.
+struct PageCopy {
+  PageId from;
+  PageId to;
+  int tokens;
+};
 
 }  // namespace pagoda

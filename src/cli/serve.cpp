@@ -42,13 +42,6 @@ Chat load_chat(const std::filesystem::path& file, const ModelFiles& files, const
   }
 }
 
-// A GGUF file pads its tokens to the embedding's rows with fillers that stand for no text.
-int count_tokens(const Tokenizer& tokenizer, const Architecture& architecture) {
-  int count = std::min(tokenizer.size(), architecture.vocabulary);
-  while (count > 1 && tokenizer.bytes(count - 1).empty()) --count;
-  return count;
-}
-
 std::vector<std::string> api_names(const std::string& own, const std::vector<std::string>& aliases) {
   std::vector<std::string> names{own};
   for (const std::string& alias : aliases) {
@@ -84,7 +77,7 @@ void serve(const ServeOptions& options) {
   const Tokenizer tokenizer(*files);
   const Chat chat = load_chat(options.chat_template, *files, tokenizer);
 
-  const int token_count = count_tokens(tokenizer, architecture);
+  const int token_count = std::min(tokenizer.size(), architecture.vocabulary);
   const std::unique_ptr<Backend> backend = make_cpu_backend(options.threads.value_or(available_cores()));
   Model model(checkpoint, *backend, plan.pool_pages, token_count);
   files.reset();

@@ -69,10 +69,9 @@ void Stepper::step() {
 }
 
 void Stepper::fill_batch(const Step& step) {
-  batch_.copies.clear();
+  batch_.copies = step.copies;
   batch_.chunks.clear();
   batch_.draws.clear();
-  for (const Pool::Copy& copy : step.copies) batch_.copies.push_back({copy.from, copy.to, copy.tokens});
   for (const Work& work : step.work) {
     const int chunk = static_cast<int>(batch_.chunks.size());
     batch_.chunks.push_back({work.tokens.subspan(work.begin, work.end - work.begin), work.begin, work.table});

@@ -9,13 +9,6 @@
 
 namespace pagoda {
 
-// The first `tokens` slots of a page, in every layer.
-struct PageCopy {
-  PageId from;
-  PageId to;
-  int tokens;
-};
-
 // Consecutive tokens of one sequence: one when it decodes, many when it reads a prompt.
 struct Chunk {
   std::span<const TokenId> tokens;

@@ -37,7 +37,7 @@ int Pool::pages_needed(const BlockTable& table, int tokens) const {
   return ceil_div(tokens, kPageTokens) - static_cast<int>(table.pages_.size()) + (shares_open_page ? 1 : 0);
 }
 
-bool Pool::reserve(BlockTable& table, int tokens, std::vector<Copy>& copies) {
+bool Pool::reserve(BlockTable& table, int tokens, std::vector<PageCopy>& copies) {
   PAGODA_CHECK(tokens > table.computed_ && std::ssize(table.pages_) == ceil_div(table.computed_, kPageTokens));
   if (pages_needed(table, tokens) > available_pages()) return false;
   if (must_copy_last_page(table)) {

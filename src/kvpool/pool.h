@@ -17,14 +17,6 @@ namespace pagoda {
 // span of tokens, they are the sequence's from its first.
 class Pool {
  public:
-  // The first `tokens` slots of a page. Copies must be made in order, and before anything else is written: a source
-  // may have been handed out again since.
-  struct Copy {
-    PageId from;
-    PageId to;
-    int tokens;
-  };
-
   explicit Pool(int pages) : total_pages_(pages) {}
 
   // Extends the table over as many of `tokens` as anyone has computed, by sharing their pages.
@@ -34,7 +26,7 @@ class Pool {
   int pages_needed(const BlockTable& table, int tokens) const;
 
   // Gives the table slots of its own to write, up to a length of `tokens`. If there is no room it changes nothing.
-  [[nodiscard]] bool reserve(BlockTable& table, int tokens, std::vector<Copy>& copies);
+  [[nodiscard]] bool reserve(BlockTable& table, int tokens, std::vector<PageCopy>& copies);
 
   // Records that the reserved slots now hold `tokens`, for anyone to reuse. A page that turns out to be a duplicate
   // is swapped for the original.

@@ -24,7 +24,7 @@ struct Work {
 };
 
 struct Step {
-  std::vector<Pool::Copy> copies;
+  std::vector<PageCopy> copies;
   std::vector<Work> work;
 };
 

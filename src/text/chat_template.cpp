@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -12,7 +11,6 @@
 #include "formats/model_files.h"
 #include "text/jinja/template.h"
 #include "text/jinja/unicode.h"
-#include "text/utf8.h"
 
 namespace pagoda {
 namespace {
@@ -20,7 +18,6 @@ namespace {
 using jinja::Context;
 using jinja::Dict;
 using jinja::Value;
-using ByteSet = std::array<bool, 256>;
 using Spellings = std::map<std::string_view, std::string>;  // of special tokens, by the name of their variable
 
 struct Source {
@@ -80,18 +77,6 @@ Spellings read_minor_tokens(const ModelFiles& files, const Tokenizer& tokenizer)
   return spellings;
 }
 
-// The bytes that special tokens start with, such as '<'. Letters and digits are left out, so that a template can still
-// make a token from a role's name.
-ByteSet find_openers(const Tokenizer& tokenizer) {
-  ByteSet openers{};
-  for (TokenId id = 0; id < tokenizer.size(); ++id) {
-    if (!tokenizer.is_special(id) || tokenizer.bytes(id).empty()) continue;
-    const unsigned char first = tokenizer.bytes(id).front();
-    openers[first] = !std::isalnum(first);
-  }
-  return openers;
-}
-
 // As `transformers` does: nulls are left out, and reasoning goes under both names that templates look for.
 Value prepare_message(Context& context, const Value& message) {
   if (!message.dict()) return message;
@@ -118,35 +103,17 @@ Value prepare_messages(Context& context, const jinja::List& messages) {
 }  // namespace
 
 struct ChatTemplate::Parts {
-  std::string shield(std::string_view text) const;
   std::string render_shielded(const Json& variables) const;
 
   const Tokenizer& tokenizer;
   jinja::Template plain;
   std::optional<jinja::Template> with_tools;
-  ByteSet openers;
   Spellings special_tokens;
 };
 
-// The tokenizer blocks the special tokens that a text spells now. But templates edit text, and deleting "/think" from
-// "<|im_/thinkend|>" would spell a new one, so every character that could start one gets a barrier too.
-std::string ChatTemplate::Parts::shield(std::string_view text) const {
-  const std::string shielded = tokenizer.shield(text);
-  std::string out;
-  for (std::string_view rest = shielded; !rest.empty();) {
-    const auto opener = std::ranges::find_if(rest, [&](unsigned char byte) { return openers[byte]; });
-    if (opener == rest.end()) return std::move(out.append(rest));
-    const size_t size = opener - rest.begin() + utf8::first({opener, rest.end()}).size;
-    out += rest.substr(0, size);
-    rest.remove_prefix(size);
-    if (!rest.starts_with(jinja::kBarrier)) out += jinja::kBarrier;
-  }
-  return out;
-}
-
 std::string ChatTemplate::Parts::render_shielded(const Json& variables) const {
   PAGODA_CHECK(variables.is_object());
-  Context context([this](std::string_view text) { return shield(text); });
+  Context context([this](std::string_view text) { return tokenizer.shield(text); });
   Dict globals(context);
   globals.set("tools", jinja::None{});
   globals.set("documents", jinja::None{});
@@ -170,7 +137,7 @@ std::optional<ChatTemplate> ChatTemplate::of_model(const ModelFiles& files, cons
 }
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string origin, const Tokenizer& tokenizer)
-    : parts_(std::make_unique<Parts>(Parts{tokenizer, {source, std::move(origin)}, {}, find_openers(tokenizer)})) {
+    : parts_(std::make_unique<Parts>(Parts{tokenizer, {source, std::move(origin)}})) {
   if (tokenizer.bos()) parts_->special_tokens["bos_token"] = tokenizer.bytes(*tokenizer.bos());
   if (tokenizer.eos()) parts_->special_tokens["eos_token"] = tokenizer.bytes(*tokenizer.eos());
 }

@@ -185,7 +185,12 @@ std::string Tokenizer::shield(std::string_view text) const {
 std::string_view Tokenizer::bytes(TokenId token) const { return parts_->bytes[token]; }
 bool Tokenizer::is_special(TokenId token) const { return parts_->merger.is_special(token); }
 bool Tokenizer::pads_first_word() const { return parts_->definition.pads_first_word; }
-int Tokenizer::size() const { return parts_->bytes.size(); }
+int Tokenizer::size() const {
+  int size = parts_->bytes.size();
+  while (size > 1 && bytes(size - 1).empty()) --size;  // a GGUF file pads its tokens to the embedding's rows
+  return size;
+}
+
 bool Tokenizer::adds_bos() const { return !parts_->definition.prefix.empty(); }
 std::optional<TokenId> Tokenizer::bos() const { return parts_->definition.bos; }
 std::optional<TokenId> Tokenizer::eos() const { return parts_->definition.eos; }

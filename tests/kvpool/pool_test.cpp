@@ -18,8 +18,8 @@ using testing::FieldsAre;
 using testing::IsEmpty;
 
 // Reserves and publishes the rest of `tokens`. Returns the copies that this took.
-std::vector<Pool::Copy> compute(Pool& pool, BlockTable& table, const Tokens& tokens) {
-  std::vector<Pool::Copy> copies;
+std::vector<PageCopy> compute(Pool& pool, BlockTable& table, const Tokens& tokens) {
+  std::vector<PageCopy> copies;
   EXPECT_TRUE(pool.reserve(table, static_cast<int>(tokens.size()), copies));
   pool.publish(table, tokens);
   return copies;
@@ -144,7 +144,7 @@ TEST(Pool, DuplicatesComputedSideBySideAreKeptOnce) {
 TEST(Pool, ReservedSlotsAreNotPublished) {
   Pool pool(4);
   BlockTable table = computed(pool, run_of(10));
-  std::vector<Pool::Copy> copies;
+  std::vector<PageCopy> copies;
   ASSERT_TRUE(pool.reserve(table, 40, copies));
   pool.release(table);
   EXPECT_THAT(counts(pool), ElementsAre(3, 0, 1));
@@ -166,7 +166,7 @@ TEST(Pool, AReservationThatDoesNotFitChangesNothing) {
   cache(pool, run_of(32, 100));
   const BlockTable holder = computed(pool, run_of(20));
   BlockTable table = reused(pool, run_of(18));
-  std::vector<Pool::Copy> copies;
+  std::vector<PageCopy> copies;
   EXPECT_FALSE(pool.reserve(table, 49, copies));
   EXPECT_THAT(copies, IsEmpty());
   EXPECT_THAT(counts(pool), ElementsAre(0, 2, 2));

@@ -55,7 +55,7 @@ void Simulator::cancel(RequestId id, std::optional<int> choice) {
 double Simulator::step(double noise) {
   const Step& planned = scheduler_.plan();
   require(!planned.work.empty(), "a step has work");
-  for (const Pool::Copy& copy : planned.copies) std::copy_n(&slot(copy.from, 0), copy.tokens, &slot(copy.to, 0));
+  for (const PageCopy& copy : planned.copies) std::copy_n(&slot(copy.from, 0), copy.tokens, &slot(copy.to, 0));
   for (const Work& work : planned.work) write(work);
 
   int tokens = 0;

@@ -12,6 +12,8 @@ namespace pagoda {
 namespace cpu {
 namespace {
 
+constexpr size_t kReadyBytes = 8 << 20;  // of each buffer, resident before the first request
+
 VectorKernels kernels_for(InstructionSet set) {
   if (set == InstructionSet::kAvx2) return avx2::vector_kernels(set);
   if (set == InstructionSet::kAvx2Vnni) return avx2_vnni::vector_kernels(set);
@@ -33,6 +35,7 @@ class CpuBackend final : public HostBackend {
 
   Buffer allocate(size_t floats) override {
     const Memory memory = arena_.allocate(floats * sizeof(float));
+    make_resident({memory.get(), std::min(floats * sizeof(float), kReadyBytes)}, pool_);
     return {memory, reinterpret_cast<float*>(memory.get())};
   }
 

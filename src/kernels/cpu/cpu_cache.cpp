@@ -9,6 +9,7 @@
 namespace pagoda::cpu {
 namespace {
 
+constexpr int kReadyPages = 32;   // resident before the first request
 constexpr int kGroupRows = 96;    // that share one read of the keys and values, and still fit the L2 cache
 constexpr int kStoreTokens = 16;  // in one task
 constexpr int kTasksAThread = 4;  // the fewest that keep threads evenly busy
@@ -21,14 +22,24 @@ CpuCache::CpuCache(const AttentionShape& shape, Rope rope, int pages, const Vect
       rope_(std::move(rope)),
       kernels_(kernels),
       pool_(pool),
-      head_values_(2 * kPageTokens * shape.head_dim),
-      page_values_(head_values_ * shape.layers * shape.kv_heads),
-      pages_(map_memory(pages * page_values_ * sizeof(uint16_t))),
-      workspaces_(pool.threads()) {}
+      head_values_(2 * kExtentPages * kPageTokens * shape.head_dim),
+      extent_values_(head_values_ * shape.layers * shape.kv_heads),
+      pages_(map_memory(ceil_div(pages, kExtentPages) * extent_values_ * sizeof(uint16_t))),
+      workspaces_(pool.threads()) {
+  reach(static_cast<PageId>(std::min(pages, kReadyPages) - 1));
+}
+
+// The pool hands out the lowest pages first.
+void CpuCache::reach(PageId page) {
+  const size_t bytes = (index_of(page) / kExtentPages + 1) * extent_values_ * sizeof(uint16_t);
+  if (bytes <= resident_bytes_) return;
+  make_resident({pages_.get() + resident_bytes_, pages_.get() + bytes}, pool_);
+  resident_bytes_ = bytes;
+}
 
 HeadPages CpuCache::head_pages(int layer, int kv_head) const {
   auto* first = reinterpret_cast<uint16_t*>(pages_.get()) + (layer * shape_.kv_heads + kv_head) * head_values_;
-  return {first, page_values_, shape_.head_dim};
+  return {first, extent_values_, shape_.head_dim};
 }
 
 void CpuCache::begin_step(const Batch& batch) {
@@ -38,6 +49,7 @@ void CpuCache::begin_step(const Batch& batch) {
   for (const Chunk& chunk : batch.chunks) {
     for (int position = chunk.position; position < chunk.end(); ++position) {
       slots_.push_back({chunk.table[position / kPageTokens], position});
+      reach(slots_.back().page);
     }
   }
   turns_.resize(slots_.size() * shape_.head_dim);
@@ -50,10 +62,11 @@ void CpuCache::begin_step(const Batch& batch) {
 
 // Keys lie across the slots, so all of them are copied. The slots past `copy.tokens` are written before they are read.
 void CpuCache::copy_page(const PageCopy& copy) {
-  if (copy.from == copy.to) return;
+  reach(copy.to);
   pool_.run(shape_.layers * shape_.kv_heads, [&](int head, int /*thread*/) {
     const HeadPages pages = head_pages(head / shape_.kv_heads, head % shape_.kv_heads);
-    std::copy_n(pages.keys(copy.from), (kPageTokens + copy.tokens) * shape_.head_dim, pages.keys(copy.to));
+    std::copy_n(pages.keys(copy.from), kPageTokens * shape_.head_dim, pages.keys(copy.to));
+    std::copy_n(pages.values(copy.from), copy.tokens * shape_.head_dim, pages.values(copy.to));
   });
 }
 
@@ -75,15 +88,21 @@ void CpuCache::store(int layer, Rows qkv, const Norm& query_norm, const Norm& ke
     if (!rope_.frequencies.empty()) kernels_.rotate(values, head_dim, &turns_[token * head_dim], rope_.interleaved);
     return values;
   };
-  pool_.run(ceil_div(qkv.count, kStoreTokens) * shape_.kv_heads, [&](int task, int /*thread*/) {
-    const int kv_head = task % shape_.kv_heads;
-    const int first = task / shape_.kv_heads * kStoreTokens;
-    for (int token = first; token < std::min(qkv.count, first + kStoreTokens); ++token) {
-      for (int head = 0; head < group_heads_; ++head) prepare(token, kv_head * group_heads_ + head, query_norm);
-      const float* key = prepare(token, shape_.heads + kv_head, key_norm);
+  // Whole rows are the quickest to read, but a few tokens are too few to share out.
+  const int task_heads = qkv.count > kStoreTokens * pool_.threads() ? shape_.kv_heads : 1;
+  const int head_tasks = shape_.kv_heads / task_heads;
+  pool_.run(ceil_div(qkv.count, kStoreTokens) * head_tasks, [&](int task, int /*thread*/) {
+    const int first_head = task % head_tasks, first_token = task / head_tasks * kStoreTokens;
+    for (int token = first_token; token < std::min(qkv.count, first_token + kStoreTokens); ++token) {
       const Slot slot = slots_[token];
-      kernels_.store_token(key, key + shape_.kv_heads * head_dim, head_pages(layer, kv_head), slot.page,
-                           slot.position % kPageTokens);
+      for (int head = first_head * group_heads_; head < (first_head + task_heads) * group_heads_; ++head) {
+        prepare(token, head, query_norm);
+      }
+      for (int head = first_head; head < first_head + task_heads; ++head) {
+        const float* key = prepare(token, shape_.heads + head, key_norm);
+        const float* value = key + shape_.kv_heads * head_dim;
+        kernels_.store_token(key, value, head_pages(layer, head), slot.page, slot.position % kPageTokens);
+      }
     }
   });
 }
@@ -121,8 +140,8 @@ std::span<QueryRow> CpuCache::load_rows(std::span<const AttentionPlan::Query> qu
 void CpuCache::attend_whole(int layer, Rows qkv, const AttentionPlan& plan, Rows out) {
   const int groups = static_cast<int>(plan.groups().size());
   pool_.run(shape_.kv_heads * groups, [&](int task, int thread) {
-    const int kv_head = task / groups;
-    const AttentionPlan::Group& group = plan.groups()[groups - 1 - task % groups];  // a prompt's longest rows first
+    const int kv_head = task % shape_.kv_heads;
+    const AttentionPlan::Group& group = plan.groups()[task / shape_.kv_heads];
     const auto queries = plan.queries().subspan(group.first, group.count);
     const std::span<QueryRow> rows = load_rows(queries, kv_head, qkv, thread);
     auto* totals = workspaces_[thread].totals.reserve<PartialAttention>(rows.size());

@@ -11,7 +11,7 @@
 
 namespace pagoda::cpu {
 
-// A page holds its tokens for all layers in one piece, so a page that was never used costs no memory.
+// An extent holds its pages for all layers in one piece, so an extent that was never used costs no memory.
 class CpuCache final : public KvCache {
  public:
   CpuCache(const AttentionShape& shape, Rope rope, int pages, const VectorKernels& kernels, ThreadPool& pool);
@@ -32,6 +32,7 @@ class CpuCache final : public KvCache {
   };
 
   HeadPages head_pages(int layer, int kv_head) const;
+  void reach(PageId page);
   void copy_page(const PageCopy& copy);
   void compute_turns(int token);
   std::span<QueryRow> load_rows(std::span<const AttentionPlan::Query> queries, int kv_head, Rows qkv, int thread);
@@ -43,9 +44,10 @@ class CpuCache final : public KvCache {
   Rope rope_;
   const VectorKernels& kernels_;
   ThreadPool& pool_;
-  size_t head_values_;  // in one page: the keys and values of one head in one layer
-  size_t page_values_;
+  size_t head_values_;  // in one extent: the keys and values of one head in one layer
+  size_t extent_values_;
   Memory pages_;
+  size_t resident_bytes_ = 0;
 
   std::vector<Slot> slots_;   // of the step's tokens
   std::vector<float> turns_;  // likewise: RoPE's cosines and sines

@@ -18,6 +18,14 @@ Memory map_memory(size_t bytes) {
   return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
 }
 
+void make_resident(std::span<std::byte> memory, ThreadPool& pool) {
+  constexpr size_t kSmallPageBytes = 4 << 10, kHugePageBytes = 2 << 20;
+  pool.run(static_cast<int>(ceil_div(memory.size(), kHugePageBytes)), [&](int task, int /*thread*/) {
+    const size_t end = std::min(memory.size(), (task + 1) * kHugePageBytes);
+    for (size_t at = task * kHugePageBytes; at < end; at += kSmallPageBytes) memory[at] = std::byte{0};
+  });
+}
+
 Memory Arena::allocate(size_t bytes) {
   constexpr size_t kRegionBytes = size_t{256} << 20;
   bytes = round_up(bytes, kCacheLineBytes);

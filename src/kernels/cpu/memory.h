@@ -3,6 +3,9 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
+
+#include "kernels/cpu/thread_pool.h"
 
 namespace pagoda::cpu {
 
@@ -12,6 +15,10 @@ inline constexpr size_t kCacheLineBytes = 64;
 
 // Throws an Error if the system refuses.
 Memory map_memory(size_t bytes);
+
+// Makes memory resident that holds nothing yet. This is quicker than leaving it to a kernel's first writes, where all
+// threads would wait for the same huge page.
+void make_resident(std::span<std::byte> memory, ThreadPool& pool);
 
 // Puts many blocks side by side, so that they share huge pages. Each is aligned to a cache line.
 class Arena {

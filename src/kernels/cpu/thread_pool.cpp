@@ -2,6 +2,7 @@
 
 #include <immintrin.h>
 
+#include <algorithm>
 #include <chrono>
 
 namespace pagoda::cpu {
@@ -9,6 +10,8 @@ namespace {
 
 // Longer than the gap between two steps, so that workers stay hot while anyone is being served.
 constexpr std::chrono::milliseconds kSpinBeforeSleep{2};
+
+constexpr int kMaxClaimedTasks = 16;
 
 // Spins for some microseconds, then offers the core to whatever else wants it. Returns whether `done` came true.
 template <class Done>
@@ -56,9 +59,11 @@ void ThreadPool::run(int count, const void* closure, Call call) {
 void ThreadPool::take_tasks(int thread) {
   for (int turn = 0; turn < threads(); ++turn) {
     Share& share = shares_[(thread + turn) % threads()];
-    while (share.next.load(std::memory_order_relaxed) < share.end) {
-      const int index = share.next.fetch_add(1, std::memory_order_relaxed);
-      if (index < share.end) call_(closure_, index, thread);
+    // An atomic operation waits for all earlier stores, so tasks are claimed several at a time until few are left.
+    for (int left = 0; (left = share.end - share.next.load(std::memory_order_relaxed)) > 0;) {
+      const int claimed = std::clamp(left / 6, 1, kMaxClaimedTasks);
+      const int first = share.next.fetch_add(claimed, std::memory_order_relaxed);
+      for (int index = first; index < std::min(share.end, first + claimed); ++index) call_(closure_, index, thread);
     }
   }
 }

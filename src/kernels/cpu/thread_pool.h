@@ -18,7 +18,7 @@ class ThreadPool {
 
   // Calls `task(index, thread)` for each index below `count`, and returns when all are done. Each thread goes through
   // its own share in order, so that it reads memory as one stream, and then helps with the others'. A thread that
-  // the system has put aside therefore holds up one task at most.
+  // the system has put aside therefore holds up only the few tasks that it has claimed.
   template <class Task>
   void run(int count, const Task& task) {
     const Call call = [](const void* closure, int index, int thread) {
@@ -41,12 +41,12 @@ class ThreadPool {
   void await_job_after(uint32_t job);
 
   std::vector<Share> shares_;
+  alignas(64) std::atomic<uint32_t> job_{0};  // counts up; odd while a job is open to helpers
   const void* closure_ = nullptr;
   Call call_ = nullptr;
-  alignas(64) std::atomic<uint32_t> job_{0};  // counts up; odd while a job is open to helpers
-  std::atomic<int> helpers_{0};               // workers that may be reading the job
   std::atomic<bool> stopping_{false};
-  std::vector<std::jthread> workers_;
+  alignas(64) std::atomic<int> helpers_{0};  // workers that may be reading the job
+  alignas(64) std::vector<std::jthread> workers_;
 };
 
 }  // namespace pagoda::cpu

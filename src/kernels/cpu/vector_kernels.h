@@ -42,15 +42,25 @@ inline constexpr int kBlockPages = 4;
 inline constexpr int kBlockTokens = kBlockPages * kPageTokens;
 inline constexpr int kSegmentTokens = 8 * kBlockTokens;
 
-// One KV head of one layer, in all the pages. In each, f16 keys as [dimension][token], so that scores need no
-// horizontal sums, are followed by f16 values as [token][dimension].
+// Pages with consecutive ids, as a prompt mostly gets, lie in extents. Within one, each head's keys are side by side
+// and so are its values, which makes reading them a stream.
+inline constexpr int kExtentPages = 16;
+
+// One KV head of one layer, in all the pages. In each, f16 keys lie as [dimension][token], so that scores need no
+// horizontal sums, and f16 values as [token][dimension].
 struct HeadPages {
   uint16_t* first;
-  size_t page_stride;
+  size_t extent_stride;
   int head_dim;
 
-  uint16_t* keys(PageId page) const { return first + index_of(page) * page_stride; }
-  uint16_t* values(PageId page) const { return keys(page) + kPageTokens * head_dim; }
+  size_t page_stride() const { return kPageTokens * head_dim; }
+  size_t values_offset() const { return kExtentPages * page_stride(); }
+
+  uint16_t* keys(PageId page) const {
+    return first + index_of(page) / kExtentPages * extent_stride + index_of(page) % kExtentPages * page_stride();
+  }
+  uint16_t* values(PageId page) const { return keys(page) + values_offset(); }
+  HeadPages next_head() const { return {first + 2 * values_offset(), extent_stride, head_dim}; }
 };
 
 // Attention over some of a sequence's tokens, not yet divided by the total weight. Two of them can be merged.

@@ -17,7 +17,7 @@ inline constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 // As many vectors as there are registers for, with this many rows.
 constexpr int tile_vectors(int rows) { return kHas32Registers || rows <= 2 ? 4 : 2; }
 
-// Where a block's pages keep their keys. The values follow the keys.
+// Where a block's pages keep their keys.
 using BlockKeys = std::array<const uint16_t*, kBlockPages>;
 
 // Past the table's end, the last page stands in. Its scores are masked.
@@ -32,14 +32,52 @@ HWY_INLINE BlockKeys block_keys(const HeadPages& pages, const QueryRow& row, int
 // Some rows' view of one block.
 struct Block {
   BlockKeys keys;
-  BlockKeys next_keys;  // what will be read after it
+  size_t values_offset;
   int position;
   int head_dim;
 };
 
-// scores = queries × keys. With `fetch`, the block's values are fetched meanwhile.
+// Fetches a block's values while its keys are being read, and the next keys while its values are.
+class BlockLookahead {
+ public:
+  static constexpr int kInterval = 4;  // dimensions of keys, or tokens of values, from one call to the next
+
+  BlockLookahead(const Block& block, const BlockKeys& next_keys, int rows) : page_bytes_(block.head_dim * 32) {
+    for (int page = 0; page < kBlockPages; ++page) {
+      starts_[page] = block.keys[page] + block.values_offset;
+      starts_[kBlockPages + page] = next_keys[page];
+    }
+    // One tile reads as much between two calls as each call fetches. Further tiles let the fetching slow down.
+    const int tile_lines = kInterval * tile_vectors(std::min(rows, kTileRows)) * kLanes / 32;
+    ahead_.lines = rows > kTileRows ? tile_lines / 2 : tile_lines;
+    turn_page();
+  }
+
+  HWY_INLINE void fetch() {
+    ahead_.fetch();
+    if (ahead_.next == page_end_) turn_page();
+  }
+
+ private:
+  HWY_INLINE void turn_page() {
+    if (page_ == starts_.size()) {
+      ahead_ = {};
+      return;
+    }
+    ahead_.next = reinterpret_cast<const char*>(starts_[page_++]);
+    page_end_ = ahead_.next + page_bytes_;
+  }
+
+  std::array<const uint16_t*, 2 * kBlockPages> starts_;
+  int page_bytes_;
+  size_t page_ = 0;
+  const char* page_end_ = nullptr;
+  Lookahead ahead_;
+};
+
+// scores = queries × keys
 template <int kRows>
-HWY_NOINLINE void score_tile(const Block& block, QueryRow* rows, bool fetch) {
+HWY_NOINLINE void score_tile(const Block& block, QueryRow* rows, BlockLookahead& ahead) {
   constexpr int kVectors = tile_vectors(kRows);
   const int head_dim = block.head_dim;
   for (int first = 0; first < kBlockTokens; first += kVectors * kLanes) {
@@ -49,15 +87,14 @@ HWY_NOINLINE void score_tile(const Block& block, QueryRow* rows, bool fetch) {
     Floats sums[kRows][kVectors];
     UNROLLED_FOR (r, kRows)
       UNROLLED_FOR (v, kVectors) sums[r][v] = hn::Zero(kFloats);
-    for (int pair = 0; pair < head_dim; pair += 2) {
-      UNROLLED_FOR (v, kVectors) {
-        if (fetch && v * kLanes % kPageTokens == 0) __builtin_prefetch(keys[v] + (head_dim + pair) * kPageTokens);
-      }
-      UNROLLED_FOR (half, 2) {
+    for (int from = 0; from < head_dim; from += ahead.kInterval) {
+      ahead.fetch();
+#pragma GCC unroll 4
+      for (int dimension = from; dimension < from + ahead.kInterval; ++dimension) {
         Floats key[kVectors];
-        UNROLLED_FOR (v, kVectors) key[v] = load_f16(keys[v] + (pair + half) * kPageTokens);
+        UNROLLED_FOR (v, kVectors) key[v] = load_f16(keys[v] + dimension * kPageTokens);
         UNROLLED_FOR (r, kRows) {
-          const Floats query = splat(rows[r].query[pair + half]);
+          const Floats query = splat(rows[r].query[dimension]);
           UNROLLED_FOR (v, kVectors) sums[r][v] = hn::MulAdd(query, key[v], sums[r][v]);
         }
       }
@@ -101,23 +138,20 @@ HWY_INLINE void weigh_scores(QueryRow& row, int visible, int head_dim) {
   store(total, partial.weights);
 }
 
-// partial values += weights × values, for the dimensions from `first`. With `fetch`, the next keys are fetched.
+// partial values += weights × values, for the dimensions from `first`.
 template <int kRows, int kVectors>
-HWY_NOINLINE void mix_tile(const Block& block, QueryRow* rows, int tokens, int first, bool fetch) {
+HWY_NOINLINE void mix_tile(const Block& block, QueryRow* rows, int tokens, int first, BlockLookahead& ahead) {
   const int head_dim = block.head_dim;
   Floats sums[kRows][kVectors];
   UNROLLED_FOR (r, kRows)
     UNROLLED_FOR (v, kVectors) sums[r][v] = load(rows[r].partial.values + first + v * kLanes);
   for (int page = 0; page * kPageTokens < tokens; ++page) {
-    const uint16_t* values = block.keys[page] + kPageTokens * head_dim + first;
-    const uint16_t* ahead = block.next_keys[page] + first * kPageTokens;
+    const uint16_t* values = block.keys[page] + block.values_offset + first;
     const int end = std::min(tokens, (page + 1) * kPageTokens);
-    for (int token = page * kPageTokens; token < end; ++token, values += head_dim, ahead += kVectors * kLanes) {
+    for (int token = page * kPageTokens; token < end; ++token, values += head_dim) {
+      if (token % ahead.kInterval == 0) ahead.fetch();
       Floats value[kVectors];
-      UNROLLED_FOR (v, kVectors) {
-        if (fetch && v * kLanes % 32 == 0) __builtin_prefetch(ahead + v * kLanes);
-        value[v] = load_f16(values + v * kLanes);
-      }
+      UNROLLED_FOR (v, kVectors) value[v] = load_f16(values + v * kLanes);
       UNROLLED_FOR (r, kRows) {
         const Floats weight = splat(rows[r].scores[token]);
         UNROLLED_FOR (v, kVectors) sums[r][v] = hn::MulAdd(weight, value[v], sums[r][v]);
@@ -129,11 +163,11 @@ HWY_NOINLINE void mix_tile(const Block& block, QueryRow* rows, int tokens, int f
 }
 
 template <int kRows = kTileRows>
-HWY_INLINE void attend_tile(const Block& block, QueryRow* rows, int count, bool fetch) {
+HWY_INLINE void attend_tile(const Block& block, QueryRow* rows, int count, BlockLookahead& ahead) {
   if constexpr (kRows > 1) {
-    if (count < kRows) return attend_tile<kRows - 1>(block, rows, count, fetch);
+    if (count < kRows) return attend_tile<kRows - 1>(block, rows, count, ahead);
   }
-  score_tile<kRows>(block, rows, fetch);
+  score_tile<kRows>(block, rows, ahead);
   int tokens = 0;  // A row that sees fewer than these gives the rest a weight of 0, which changes no sum.
   for (int r = 0; r < kRows; ++r) {
     const int visible = std::min(kBlockTokens, rows[r].length - block.position);
@@ -143,9 +177,16 @@ HWY_INLINE void attend_tile(const Block& block, QueryRow* rows, int count, bool 
   constexpr int kVectors = tile_vectors(kRows);
   int first = 0;
   for (; first + kVectors * kLanes <= block.head_dim; first += kVectors * kLanes) {
-    mix_tile<kRows, kVectors>(block, rows, tokens, first, fetch);
+    mix_tile<kRows, kVectors>(block, rows, tokens, first, ahead);
   }
-  for (; first < block.head_dim; first += 16) mix_tile<kRows, 16 / kLanes>(block, rows, tokens, first, fetch);
+  for (; first < block.head_dim; first += 16) mix_tile<kRows, 16 / kLanes>(block, rows, tokens, first, ahead);
+}
+
+// After a head's last block, the thread most likely goes on to the next head.
+HWY_INLINE BlockKeys next_block_keys(const HeadPages& pages, std::span<const QueryRow> rows, int position) {
+  const int next = position + kBlockTokens;
+  const auto row = std::ranges::find_if(rows, [next](const QueryRow& each) { return each.length > next; });
+  return row != rows.end() ? block_keys(pages, *row, next) : block_keys(pages.next_head(), rows[0], 0);
 }
 
 inline void attend_segment(const HeadPages& pages, int segment, std::span<QueryRow> rows) {
@@ -160,17 +201,18 @@ inline void attend_segment(const HeadPages& pages, int segment, std::span<QueryR
     for (int first = 0, end = 0; first < count; first = end) {
       end = first + 1;
       if (rows[first].length <= position) continue;
-      Block block{block_keys(pages, rows[first], position), {}, position, pages.head_dim};
+      Block block{block_keys(pages, rows[first], position), pages.values_offset(), position, pages.head_dim};
       const auto same_pages = [&](const QueryRow& row) HWY_ATTR {
         const bool same_table =
             row.table.data() == rows[first].table.data() && row.table.size() == rows[first].table.size();
         return row.length > position && (same_table || block_keys(pages, row, position) == block.keys);
       };
       while (end < count && same_pages(rows[end])) ++end;
-      block.next_keys = end < count && rows[end].length > position
-                            ? block_keys(pages, rows[end], position)
-                            : block_keys(pages, rows[0], position + kBlockTokens);
-      for (int tile = first; tile < end; tile += kTileRows) attend_tile(block, &rows[tile], end - tile, tile == first);
+      const bool more_here = end < count && rows[end].length > position;
+      BlockLookahead ahead(block,
+                           more_here ? block_keys(pages, rows[end], position) : next_block_keys(pages, rows, position),
+                           end - first);
+      for (int tile = first; tile < end; tile += kTileRows) attend_tile(block, &rows[tile], end - tile, ahead);
     }
   }
 }

@@ -72,7 +72,7 @@ class Product {
     for (int first = 0; first < product.out.count; first += Tile::kTokens) {
       const int count = std::min(Tile::kTokens, product.out.count - first);
       for (int t = 0; t < count; ++t) {
-        for (int lane = 0; lane < kStripeRows; lane += 16) __builtin_prefetch(product.out[first + t] + lane, 1);
+        for (int lane = 0; lane < kStripeRows; lane += 16) fetch_for_writing(product.out[first + t] + lane);
       }
       alignas(64) Lanes<float> tile[Tile::kTokens];
       multiply_tile<Tile::kTokens>(count, reinterpret_cast<const Weights*>(stripe),

@@ -65,6 +65,8 @@ HWY_INLINE Floats exp2(Floats x) {
   return hn::IfThenElseZero(hn::Ge(x, splat(-100)), hn::BitCast(kFloats, scaled));
 }
 
+HWY_INLINE void fetch_for_writing(const void* line) { asm volatile("prefetchw (%0)" ::"r"(line)); }
+
 // Asks for memory a little at a time, so that it arrives while earlier memory is being worked on.
 struct Lookahead {
   const char* next = nullptr;

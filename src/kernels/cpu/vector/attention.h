@@ -104,41 +104,59 @@ HWY_NOINLINE void score_tile(const Block& block, QueryRow* rows, BlockLookahead&
   }
 }
 
-// Turns a row's scores into weights, relative to the highest score so far.
-HWY_INLINE void weigh_scores(QueryRow& row, int visible, int head_dim) {
-  constexpr int kVectors = kBlockTokens / kLanes;
-  PartialAttention& partial = row.partial;
-  Floats scores[kVectors];
-  UNROLLED_FOR (v, kVectors) scores[v] = load(row.scores + v * kLanes);
-  if (visible < kBlockTokens) {
-    UNROLLED_FOR (v, kVectors) {
-      const auto seen = hn::Lt(hn::Iota(kFloats, v * kLanes), splat(static_cast<float>(visible)));
-      scores[v] = hn::IfThenElse(seen, scores[v], splat(kMinusInfinity));
-    }
+// Hides the scores of tokens that a row does not see.
+HWY_INLINE void mask_scores(QueryRow& row, int visible) {
+  UNROLLED_FOR (v, kBlockTokens / kLanes) {
+    const auto seen = hn::Lt(hn::Iota(kFloats, v * kLanes), splat(static_cast<float>(visible)));
+    store(hn::IfThenElse(seen, load(row.scores + v * kLanes), splat(kMinusInfinity)), row.scores + v * kLanes);
   }
-  Floats highest = scores[0];
-  UNROLLED_FOR (v, kVectors) highest = hn::Max(highest, scores[v]);
-
-  // The reference need only be near the highest score, so it moves seldom, and rescaling is rare.
-  constexpr float kHeadroom = 16;
-  Floats total = load(partial.weights);
-  if (!hn::AllFalse(kFloats, hn::Gt(highest, splat(partial.max + kHeadroom)))) {
-    const float max = max_of(highest);
-    const Floats scale = exp2(splat(partial.max - max));
-    for (int i = 0; i < head_dim; i += kLanes) store(hn::Mul(load(partial.values + i), scale), partial.values + i);
-    total = hn::Mul(total, scale);
-    partial.max = max;
-  }
-  const Floats max = splat(partial.max);
-  UNROLLED_FOR (v, kVectors) {
-    const Floats weights = exp2(hn::Sub(scores[v], max));
-    store(weights, row.scores + v * kLanes);
-    total = hn::Add(total, weights);
-  }
-  store(total, partial.weights);
 }
 
-// partial values += weights × values, for the dimensions from `first`.
+HWY_INLINE Floats highest_scores(const QueryRow& row) {
+  Floats highest = load(row.scores);
+  UNROLLED_FOR (v, kBlockTokens / kLanes - 1) highest = hn::Max(highest, load(row.scores + (v + 1) * kLanes));
+  return highest;
+}
+
+// Weights are relative to a score that need only be near the highest so far. So it moves seldom.
+HWY_INLINE auto outgrows_reference(const QueryRow& row) {
+  constexpr float kHeadroom = 16;
+  return hn::Gt(highest_scores(row), splat(row.partial.max + kHeadroom));
+}
+
+inline void move_reference(QueryRow& row, int head_dim) {
+  PartialAttention& partial = row.partial;
+  const float max = max_of(highest_scores(row));
+  const Floats scale = exp2(splat(partial.max - max));
+  for (int i = 0; i < head_dim; i += kLanes) store(hn::Mul(load(partial.values + i), scale), partial.values + i);
+  store(hn::Mul(load(partial.weights), scale), partial.weights);
+  partial.max = max;
+}
+
+// Turns scores into weights. The usual path has no branch, so that the rows overlap.
+template <int kRows>
+HWY_NOINLINE void weigh_tile(QueryRow* rows, int head_dim) {
+  auto any_outgrown = outgrows_reference(rows[0]);
+  UNROLLED_FOR (r, kRows - 1) any_outgrown = hn::Or(any_outgrown, outgrows_reference(rows[r + 1]));
+  if (!hn::AllFalse(kFloats, any_outgrown)) {
+    for (QueryRow& row : std::span(rows, kRows)) {
+      if (!hn::AllFalse(kFloats, outgrows_reference(row))) move_reference(row, head_dim);
+    }
+  }
+  for (QueryRow& row : std::span(rows, kRows)) {
+    const Floats max = splat(row.partial.max);
+    Floats total = load(row.partial.weights);
+    UNROLLED_FOR (v, kBlockTokens / kLanes) {
+      const Floats weights = exp2(hn::Sub(load(row.scores + v * kLanes), max));
+      store(weights, row.scores + v * kLanes);
+      total = hn::Add(total, weights);
+    }
+    store(total, row.partial.weights);
+  }
+}
+
+// partial values += weights × values, for the dimensions from `first`. Slots past `tokens` that it reads weigh
+// nothing, and whatever they hold is finite.
 template <int kRows, int kVectors>
 HWY_NOINLINE void mix_tile(const Block& block, QueryRow* rows, int tokens, int first, BlockLookahead& ahead) {
   const int head_dim = block.head_dim;
@@ -148,13 +166,16 @@ HWY_NOINLINE void mix_tile(const Block& block, QueryRow* rows, int tokens, int f
   for (int page = 0; page * kPageTokens < tokens; ++page) {
     const uint16_t* values = block.keys[page] + block.values_offset + first;
     const int end = std::min(tokens, (page + 1) * kPageTokens);
-    for (int token = page * kPageTokens; token < end; ++token, values += head_dim) {
-      if (token % ahead.kInterval == 0) ahead.fetch();
-      Floats value[kVectors];
-      UNROLLED_FOR (v, kVectors) value[v] = load_f16(values + v * kLanes);
-      UNROLLED_FOR (r, kRows) {
-        const Floats weight = splat(rows[r].scores[token]);
-        UNROLLED_FOR (v, kVectors) sums[r][v] = hn::MulAdd(weight, value[v], sums[r][v]);
+    for (int from = page * kPageTokens; from < end; from += ahead.kInterval) {
+      ahead.fetch();
+      UNROLLED_FOR (step, BlockLookahead::kInterval) {
+        Floats value[kVectors];
+        UNROLLED_FOR (v, kVectors) value[v] = load_f16(values + v * kLanes);
+        values += head_dim;
+        UNROLLED_FOR (r, kRows) {
+          const Floats weight = splat(rows[r].scores[from + step]);
+          UNROLLED_FOR (v, kVectors) sums[r][v] = hn::MulAdd(weight, value[v], sums[r][v]);
+        }
       }
     }
   }
@@ -171,9 +192,10 @@ HWY_INLINE void attend_tile(const Block& block, QueryRow* rows, int count, Block
   int tokens = 0;  // A row that sees fewer than these gives the rest a weight of 0, which changes no sum.
   for (int r = 0; r < kRows; ++r) {
     const int visible = std::min(kBlockTokens, rows[r].length - block.position);
-    weigh_scores(rows[r], visible, block.head_dim);
+    if (visible < kBlockTokens) mask_scores(rows[r], visible);
     tokens = std::max(tokens, visible);
   }
+  weigh_tile<kRows>(rows, block.head_dim);
   constexpr int kVectors = tile_vectors(kRows);
   int first = 0;
   for (; first + kVectors * kLanes <= block.head_dim; first += kVectors * kLanes) {

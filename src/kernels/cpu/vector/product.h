@@ -17,7 +17,7 @@ HWY_INLINE Floats activate(Floats x, Activation activation) {
   Floats z = x;
   if (activation == Activation::kGeluTanh)
     z = hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(0.07135482F), splat(1.5957691F)));
-  return hn::Div(x, hn::Add(splat(1), exp2(hn::Mul(z, splat(-std::numbers::log2e_v<float>)))));
+  return hn::Div(x, hn::Add(splat(1), exp2(hn::Min(hn::Mul(z, splat(-std::numbers::log2e_v<float>)), splat(100)))));
 }
 
 inline void write_tile(const Lanes<float>* tile, int first_token, int count, const StripeProduct& product) {
@@ -60,17 +60,19 @@ class Product {
 
   static void multiply(const StripeProduct& product) {
     const int blocks = product.columns / Weights::kColumns;
-    const int tiles = ceil_div(product.out.count, Tile::kTokens);
-    const int passes = tiles * kStripeRows / (vectors_for(std::min(product.out.count, Tile::kTokens)) * kLanes);
+    const int tokens = product.out.count;
 
     // One pass is a plain stream. Several fetch the next stripe between them, so that memory is never idle.
     const auto* stripe = reinterpret_cast<const char*>(product.stripe);
     const char* next_stripe = stripe + blocks * sizeof(Weights);
-    Lookahead ahead{passes == 1 ? stripe + kStreamAheadBytes : next_stripe,
-                    ceil_div<int>(sizeof(Weights) / 64, Tile::kFetches * passes)};
+    const bool one_pass = tokens <= Tile::kTokens && passes_for(tokens) == 1;
+    Lookahead ahead{one_pass ? stripe + kStreamAheadBytes : next_stripe};
+    const char* fetch_end = ahead.next + blocks * sizeof(Weights);
 
-    for (int first = 0; first < product.out.count; first += Tile::kTokens) {
-      const int count = std::min(Tile::kTokens, product.out.count - first);
+    for (int first = 0; first < tokens; first += Tile::kTokens) {
+      const int count = std::min(Tile::kTokens, tokens - first);
+      const int lines_left = std::max<int>(0, fetch_end - ahead.next) / 64;
+      ahead.lines = ceil_div(lines_left * count, (tokens - first) * passes_for(count) * blocks * Tile::kFetches);
       for (int t = 0; t < count; ++t) {
         for (int lane = 0; lane < kStripeRows; lane += 16) fetch_for_writing(product.out[first + t] + lane);
       }
@@ -79,7 +81,6 @@ class Product {
                                    reinterpret_cast<const Input*>(product.inputs) + first * blocks, blocks, ahead,
                                    tile);
       write_tile(tile, first, count, product);
-      if (ahead.next >= next_stripe + (next_stripe - stripe)) ahead.lines = 0;
     }
   }
 
@@ -87,6 +88,7 @@ class Product {
 
   // As much of the stripe's width as there are registers for.
   static constexpr int vectors_for(int tokens) { return tokens == 1 ? kStripeRows / kLanes : 2; }
+  static constexpr int passes_for(int tokens) { return kStripeRows / (vectors_for(tokens) * kLanes); }
 
   template <int kCount>
   HWY_INLINE static void multiply_tile(int count, const Weights* weights, const Input* inputs, int blocks,

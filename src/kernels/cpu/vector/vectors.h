@@ -44,19 +44,19 @@ HWY_INLINE Floats load_f16(const void* from) {
       kFloats, hn::LoadU(hn::Rebind<hwy::float16_t, decltype(kFloats)>(), static_cast<const hwy::float16_t*>(from)));
 }
 
-// Saturates, since one infinite value would turn a whole sum into NaN.
+// Always finite, even for NaN: a stale slot is still multiplied by its weight of 0, in someone else's sum.
 HWY_INLINE void store_f16(Floats values, void* to) {
   constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
-  const Floats finite = hn::Min(hn::Max(values, splat(-65504)), splat(65504));
+  const Floats finite = hn::IfThenZeroElse(hn::IsNaN(values), hn::Clamp(values, splat(-65504), splat(65504)));
   hn::StoreU(hn::DemoteTo(kHalves, finite), kHalves, static_cast<hwy::float16_t*>(to));
 }
 
-// 2^x to within 4 parts in 10^7, and exactly 1 at 0. Below −100 it is 0, which keeps slow subnormals out of later sums.
+// 2^x for x up to 126, to within 4 parts in 10^7, and exactly 1 at 0. Below −100 it is 0, which keeps slow subnormals
+// out of later sums.
 HWY_INLINE Floats exp2(Floats x) {
   const Floats rounder = splat(0x1.8p23F);  // adding it leaves the nearest integer in the lowest bits
-  const Floats bounded = hn::Min(x, splat(126));
-  const Floats shifted = hn::Add(bounded, rounder);
-  const Floats fraction = hn::Sub(bounded, hn::Sub(shifted, rounder));
+  const Floats shifted = hn::Add(x, rounder);
+  const Floats fraction = hn::Sub(x, hn::Sub(shifted, rounder));
   Floats power = splat(1.32647e-3F);
   for (const float coefficient : {9.671513e-3F, 5.5507337e-2F, 0.24022242F, 0.69314698F, 1.0F}) {
     power = hn::MulAdd(power, fraction, splat(coefficient));

@@ -1,7 +1,7 @@
 """The most that any server could do on each workload, given the machine's bandwidth and arithmetic rates.
 
 A step's floor is, for the weights and for attention each, the larger of bytes / bandwidth and operations / peak rate.
-A workload's floor adds up its steps, at the nominal prompt lengths, with every reusable prefix reused.
+A workload's floor adds up its steps, with every reusable prefix reused.
 """
 
 from __future__ import annotations
@@ -60,7 +60,10 @@ class ModelCost:
         )
 
 
-def ceilings(machine: Machine, model: ModelCost, scale: float) -> dict[str, dict[str, float]]:
+def ceilings(
+    machine: Machine, model: ModelCost, scale: float, lengths: dict[str, float]
+) -> dict[str, dict[str, float]]:
+    """`lengths` has the real prompt lengths of the workloads with one user; the others' lengths average out."""
     rate = {"BF16": machine.bf16_s, "F16": machine.f32_s, "F32": machine.f32_s}.get(model.kind, machine.int8_s)
 
     def step_s(users: int, tokens: float, own: float, common: float = 0) -> float:
@@ -82,8 +85,7 @@ def ceilings(machine: Machine, model: ModelCost, scale: float) -> dict[str, dict
     chat_s = step_s(1, 400 * scale, 0)
     chat_s += sum(turn_s(8, 64 * scale, 48, turn * (64 * scale + 48), 400 * scale) for turn in range(4))
     return {
-        "solo": alone(512 * scale),
-        "long": alone(6000 * scale),
+        **{workload: alone(length) for workload, length in lengths.items()},
         "crowd": {"output_tok_s": 16 * 128 / turn_s(16, 200 * scale, 128)},
         "shared": {"output_tok_s": 16 * 96 / turn_s(16, 48 * scale, 96, 0, 1500 * scale)},
         "chat": {"output_tok_s": 8 * 4 * 48 / chat_s},

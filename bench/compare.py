@@ -12,7 +12,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import json
 import re
 import shlex
 import socket
@@ -24,6 +23,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ceiling import Machine, ModelCost, ceilings
+from chart import draw
 from workloads import WORKLOADS, Run
 
 Figures = dict[str, float]
@@ -106,20 +106,23 @@ def main() -> None:
     parser.add_argument("--repeat", type=int, default=1, help="runs of each server, taking turns; the best counts")
     parser.add_argument("--chat", action="store_true", help="go through /v1/chat/completions")
     parser.add_argument("--ceilings", type=Path, metavar="GGUF", help="measure the machine's limits for this model")
-    parser.add_argument("--json", type=Path, help="also write the figures here")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="also draw the rates")
     args = parser.parse_args()
 
-    limits = ceilings(Machine.measure(), ModelCost.read(args.ceilings), args.scale) if args.ceilings else {}
-    results = {}
+    machine = Machine.measure() if args.ceilings else None
+    results, lengths = {}, {}
     for workload in args.only.split(","):
         runs: dict[str, list[Figures]] = {}
         for name, command in (server.split("=", 1) for server in args.server * args.repeat):
             runs.setdefault(name, []).append(figures := measure(command, workload, args))
+            if "prompt_tokens" in figures:
+                lengths[workload] = figures["prompt_tokens"]
             print(workload, name, {key: round(value, 2) for key, value in figures.items()}, file=sys.stderr)
         results[workload] = {name: best(figures) for name, figures in runs.items()}
+    limits = ceilings(machine, ModelCost.read(args.ceilings), args.scale, lengths) if machine else {}
     print_table(results, limits)
-    if args.json:
-        args.json.write_text(json.dumps({"results": results, "ceilings": limits}, indent=1))
+    if args.chart:
+        draw(results, limits, args.chart)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ std::string read_content(const Field& field) {
 // refusing it would end that conversation for good, so it stays a string.
 Json read_arguments(const Field& field) {
   if (field && field.json().is_object()) return field.json();
-  const std::string text = field.text_or("");
+  std::string text = field.text_or("");
   if (text.empty()) return Json::object();
   try {
     return parse_json_body(text);

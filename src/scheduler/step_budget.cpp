@@ -14,8 +14,8 @@ struct Pace {
   double min_prompt_ratio;  // of the prompts' time to the rest of the step's; it wins when the model is slow
 };
 
-constexpr Pace kWhileDecoding{0.1, 1};  // faster than people read
-constexpr Pace kPromptsOnly{0.5, 4};    // newcomers and cancellations are still seen soon
+constexpr Pace kWhileDecoding{0.05, 1};  // several times as fast as people read
+constexpr Pace kPromptsOnly{0.5, 4};     // newcomers and cancellations are still seen soon
 
 }  // namespace
 

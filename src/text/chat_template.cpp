@@ -36,7 +36,7 @@ std::optional<Source> source_in_config(const ModelFiles& files, const std::strin
   const std::string path = files.path() / "tokenizer_config.json";
   Json config = files.read_json("tokenizer_config.json");
   Json& entries = config["chat_template"];
-  if (entries.is_null() || entries == "") return std::nullopt;
+  if (entries.is_null() || entries == Json("")) return std::nullopt;
   if (entries.is_string()) entries = Json::array({{{"name", "default"}, {"template", entries}}});
   for (Json& entry : entries) {
     if (!entry.is_object() || !entry["name"].is_string() || !entry["template"].is_string()) {

@@ -72,6 +72,7 @@ TEST_P(BitIdentical, Alone) { expect_as_alone(make_rig(kRoomyPages).run(request_
 
 TEST_P(BitIdentical, InABatch) {
   std::vector<Generation> batch;
+  batch.reserve(20);
   for (int i = 0; i < 19; ++i) batch.push_back(i % 2 ? generation(1 + 4 * i) : relative(4 * i, 3));
   batch.insert(batch.begin() + 7, request_);
   expect_as_alone(make_rig(kRoomyPages).run_together(batch)[7][0]);

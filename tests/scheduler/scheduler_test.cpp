@@ -159,12 +159,12 @@ std::vector<double> steps_of_a_document(Device device, int readers, int document
 
 double median(const std::vector<double>& sorted) { return sorted[sorted.size() / 2]; }
 
-TEST(Pace, AReaderGetsATokenEveryTenthOfASecondEvenDeepInADocument) {
-  const Device costly_attention{.token = 0.2e-3, .prompt_attention = 1e-6};
-  for (const Device device : {Device(), Device().slower_by(0.2), costly_attention}) {
+TEST(Pace, AReaderGetsATokenTwentyTimesASecondEvenDeepInADocument) {
+  const Device costly_attention = Device{.token = 0.2e-3, .prompt_attention = 1e-6}.slower_by(0.5);
+  for (const Device device : {Device().slower_by(0.5), Device().slower_by(0.1), costly_attention}) {
     const auto seconds = steps_of_a_document(device, 1, 6000);
-    EXPECT_NEAR(median(seconds), 0.1, 0.02);
-    EXPECT_LT(seconds.back(), 0.16);
+    EXPECT_NEAR(median(seconds), 0.05, 0.01);
+    EXPECT_LT(seconds.back(), 0.08);
   }
 }
 

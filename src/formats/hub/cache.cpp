@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-const fs::path& with_folder(const fs::path& file) {
+fs::path with_folder(fs::path file) {
   fs::create_directories(file.parent_path());
   return file;
 }

@@ -32,7 +32,7 @@ class Trie {
 
   // Whether some string starts with these bytes.
   template <class Iterator>
-  bool has_prefix(Iterator first, Iterator last) const {
+  bool has_prefix(Iterator first, const Iterator& last) const {
     for (Node node = kRoot; first != last; ++first) {
       node = child(node, *first);
       if (node == kRoot) return false;

@@ -24,7 +24,8 @@ class Context : public std::pmr::memory_resource {
   explicit Context(Shield shield = {}) : shield_(std::move(shield)) {}
 
   void step(size_t count = 1) {
-    if ((steps_ += count) > kMaxSteps) out_of_steps();
+    steps_ += count;
+    if (steps_ > kMaxSteps) out_of_steps();
   }
   std::string_view scan(std::string_view text) {
     step(text.size() / kBytesPerStep);

@@ -51,7 +51,7 @@ inline void exponentiate(std::span<const float> logits, float max, float scale, 
 
 inline float sum_from(std::span<const float> values, float floor) {
   Floats sums[4];
-  UNROLLED_FOR (v, 4) sums[v] = hn::Zero(kFloats);
+  for (Floats& sum : sums) sum = hn::Zero(kFloats);
   for (size_t at = 0; at < values.size(); at += 4 * kLanes) {
     UNROLLED_FOR (v, 4) {
       const Floats value = load_padded(values, at + v * kLanes);

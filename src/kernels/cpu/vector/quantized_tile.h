@@ -14,7 +14,7 @@ class QuantizedTile {
   using Weights = StripeBlock<kType>;
   using Block = QuantBlock<kType>;
 
-  static constexpr int kTokens = kHas32Registers ? 6 : 4;
+  static constexpr int kTokens = 6;
   static constexpr int kFetches = Weights::kColumns / 32;  // of the lookahead, for each block
 
   struct Input {

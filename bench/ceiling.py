@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import gguf
@@ -28,6 +28,10 @@ class Machine:
         line = subprocess.run([program, "--only", "ceilings"], capture_output=True, text=True, check=True).stdout
         print(line, end="", file=sys.stderr)
         return Machine(*(float(number) * 1e9 for number in re.findall(r"([\d.]+) G", line)))
+
+    @staticmethod
+    def best(readings: list[Machine]) -> Machine:
+        return Machine(*(max(rates) for rates in zip(*map(astuple, readings), strict=True)))
 
 
 @dataclass(frozen=True)

@@ -109,9 +109,10 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, metavar="SVG", help="also draw the rates")
     args = parser.parse_args()
 
-    machine = Machine.measure() if args.ceilings else None
-    results, lengths = {}, {}
+    results, lengths, readings = {}, {}, []
     for workload in args.only.split(","):
+        if args.ceilings:
+            readings.append(Machine.measure())
         runs: dict[str, list[Figures]] = {}
         for name, command in (server.split("=", 1) for server in args.server * args.repeat):
             runs.setdefault(name, []).append(figures := measure(command, workload, args))
@@ -119,7 +120,7 @@ def main() -> None:
                 lengths[workload] = figures["prompt_tokens"]
             print(workload, name, {key: round(value, 2) for key, value in figures.items()}, file=sys.stderr)
         results[workload] = {name: best(figures) for name, figures in runs.items()}
-    limits = ceilings(machine, ModelCost.read(args.ceilings), args.scale, lengths) if machine else {}
+    limits = ceilings(Machine.best(readings), ModelCost.read(args.ceilings), args.scale, lengths) if readings else {}
     print_table(results, limits)
     if args.chart:
         draw(results, limits, args.chart)

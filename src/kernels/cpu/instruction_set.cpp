@@ -25,7 +25,9 @@ std::vector<InstructionSet> supported_instruction_sets() {
 InstructionSet best_instruction_set() {
   const std::vector<InstructionSet> sets = supported_instruction_sets();
   if (sets.empty()) throw Error("this CPU lacks AVX2; in a virtual machine, set the CPU type to 'host'");
-  return sets.back();
+  // The BF16 dot product doubles the rate of F32 on AMD's cores, and halves it on Intel's.
+  const bool slow_bf16 = sets.back() == InstructionSet::kAvx512Bf16 && !__builtin_cpu_is("amd");
+  return slow_bf16 ? InstructionSet::kAvx512Vnni : sets.back();
 }
 
 }  // namespace pagoda::cpu

@@ -10,7 +10,7 @@ enum class InstructionSet { kAvx2, kAvx2Vnni, kAvx512Vnni, kAvx512Bf16 };
 
 std::string_view name_of(InstructionSet set);
 
-// Slowest first.
+// Oldest first.
 std::vector<InstructionSet> supported_instruction_sets();
 
 // Throws an Error on a CPU without AVX2.

@@ -8,6 +8,14 @@ namespace pagoda {
 
 using TokenId = int32_t;
 
+// A step may be planned while the one before it runs. Until then, a token that one of its draws will give is pending.
+constexpr TokenId pending_token(int draw) { return -1 - draw; }
+constexpr bool is_pending(TokenId token) { return token < 0; }
+constexpr int draw_of(TokenId pending) { return -1 - pending; }
+
+// The most that run at once, and so the most draws in a step.
+inline constexpr int kMaxSequences = 256;
+
 enum class PageId : uint32_t {};
 enum class RequestId : uint64_t {};
 

@@ -74,7 +74,7 @@ int Scheduler::pages_promised() const {
 void Scheduler::admit() {
   if (pool_is_full_ || waiting_.empty()) return;
   int promised = pages_promised();
-  while (!waiting_.empty() && std::ssize(running_) < max_step_tokens_ / 2) {
+  while (!waiting_.empty() && std::ssize(running_) < std::min(max_step_tokens_ / 2, kMaxSequences)) {
     Sequence& sequence = waiting_.front();
     reuse(sequence);
     promised += pool_.pages_needed(sequence.table, sequence.length());
@@ -109,7 +109,7 @@ void Scheduler::plan_prompts(StepBudget& budget) {
   const size_t decodes = scheduled_.size();
   for (const auto sequence : prompts_) {
     // A prefix is computed once: whoever else needs it sits the step out, and then finds it in the cache.
-    const auto leads = [&](Line::iterator other) { return other->has_same_next_token(*sequence); };
+    const auto leads = [&](const Member& other) { return (*other)->has_same_next_token(*sequence); };
     if (std::ranges::any_of(std::span(scheduled_).subspan(decodes), leads)) continue;
     const int end = budget.take_prompt(sequence->table.computed(), sequence->length());
     if (end == sequence->table.computed()) return;
@@ -133,30 +133,43 @@ void Scheduler::schedule(Line::iterator sequence, int end) {
   if (!request.has_drawn) request.cached_tokens = std::max(0, request.cached_tokens - (end - begin));
   step_.work.push_back(
       {request.id, sequence->choice, sequence->tokens, sequence->table.pages(), begin, end, request.cached_tokens});
-  scheduled_.push_back(sequence);
+  scheduled_.emplace_back(sequence);
 }
 
-void Scheduler::commit(std::span<const Outcome> outcomes, double seconds) {
-  PAGODA_CHECK(!step_.work.empty() && std::ssize(outcomes) == std::ranges::count_if(step_.work, &Work::draws));
-  auto outcome = outcomes.begin();
+void Scheduler::advance() {
+  PAGODA_CHECK(!step_.work.empty() && !advanced_load_);
   for (size_t i = 0; i < step_.work.size(); ++i) {
     const Work& work = step_.work[i];
-    const auto sequence = scheduled_[i];
-    pool_.publish(sequence->table, work.tokens.first(work.end));
     counters_.computed_tokens += work.end - work.begin;
+    if (work.draws()) drawing_.push_back(scheduled_[i]);
+    if (!scheduled_[i]) continue;
+    Sequence& sequence = **scheduled_[i];
+    pool_.publish(sequence.table, work.tokens.first(work.end));
     if (!work.draws()) continue;
 
-    if (!sequence->request->has_drawn) open_answer(*sequence->request, work.tokens);
-    sequence->tokens.push_back(outcome->token);
-    if (outcome->last) remove(running_, sequence);
-    ++outcome;
+    if (!sequence.request->has_drawn) open_answer(*sequence.request, work.tokens);
+    sequence.tokens.push_back(pending_token(static_cast<int>(drawing_.size()) - 1));
   }
-  counters_.generated_tokens += outcomes.size();
-  ++counters_.steps;
-  costs_.observe(step_load_, seconds);
+  advanced_load_ = step_load_;
   step_.copies.clear();
   step_.work.clear();
   scheduled_.clear();
+}
+
+void Scheduler::commit(std::span<const Outcome> outcomes, double seconds) {
+  if (!advanced_load_) advance();
+  PAGODA_CHECK(outcomes.size() == drawing_.size());
+  for (size_t draw = 0; draw < outcomes.size(); ++draw) {
+    if (!drawing_[draw]) continue;
+    const auto sequence = *drawing_[draw];
+    sequence->tokens.back() = outcomes[draw].token;
+    ++counters_.generated_tokens;
+    // The next plan may have preempted it.
+    if (outcomes[draw].last) remove(sequence->table.pages().empty() ? waiting_ : running_, sequence);
+  }
+  ++counters_.steps;
+  costs_.observe(*std::exchange(advanced_load_, std::nullopt), seconds);
+  drawing_.clear();
 }
 
 // The other choices fork here. They are next to be admitted, and so share the prompt's pages and copy the last on
@@ -185,6 +198,10 @@ void Scheduler::stop_running(Sequence& sequence) {
 void Scheduler::remove(Line& line, Line::iterator sequence) {
   if (&line == &running_) stop_running(*sequence);
   if (--sequence->request->sequences == 0) requests_.erase(RequestId{sequence->request->id});
+  for (std::vector<Member>* members : {&scheduled_, &drawing_}) {
+    std::ranges::replace_if(
+        *members, [&](const Member& member) { return member && &**member == &*sequence; }, Member());
+  }
   line.erase(sequence);
   pool_is_full_ = false;
 }

@@ -29,7 +29,8 @@ struct SchedulerCounters {
 // only move the border, and the first in line is never preempted, so every sequence that fits the pool finishes.
 class Scheduler {
  public:
-  // At most half of `max_step_tokens` sequences run at once, which leaves the other half to prompts.
+  // At most half of `max_step_tokens` sequences run at once, which leaves the other half to prompts; and never more
+  // than kMaxSequences.
   Scheduler(int pool_pages, int max_step_tokens);
 
   // The caller ends each choice before it outgrows the pool.
@@ -38,11 +39,19 @@ class Scheduler {
   // Removes a request, or one choice. Harmless once it has finished.
   void cancel(RequestId id, std::optional<int> choice = std::nullopt);
 
-  // The step has work unless the scheduler is idle. It is valid until `commit`, and nothing may be added or cancelled
-  // in between.
+  // The step has work unless the scheduler is idle. It is valid until `advance` or `commit`. Nothing may be added or
+  // cancelled until it has advanced.
   const Step& plan();
 
-  // Takes an outcome for each draw of the step, in order, and the time that the step took.
+  // Counts the planned step as computed, with a pending token for each draw, so that the next can be planned while it
+  // runs. The step before must have been committed. Steps must run in order.
+  void advance();
+
+  // Whether a draw of the step that has advanced still has its sequence.
+  bool awaits(int draw) const { return drawing_[draw].has_value(); }
+
+  // Takes an outcome for each draw of the oldest step, in order, and the time that it took. It advances the step if
+  // that has not been done.
   void commit(std::span<const Outcome> outcomes, double seconds);
 
   bool idle() const { return requests_.empty(); }
@@ -77,6 +86,7 @@ class Scheduler {
     bool has_same_next_token(const Sequence& other) const;
   };
   using Line = std::list<Sequence>;
+  using Member = std::optional<Line::iterator>;  // of a step; empty if the sequence has left meanwhile
 
   void reuse(Sequence& sequence);
   int pages_promised() const;
@@ -104,8 +114,12 @@ class Scheduler {
 
   Step step_;
   Load step_load_;
-  std::vector<Line::iterator> scheduled_;  // the sequences of the step's work
-  std::vector<Line::iterator> prompts_;    // running sequences with more than one token to compute
+  std::vector<Member> scheduled_;        // for each of the step's work
+  std::vector<Line::iterator> prompts_;  // running sequences with more than one token to compute
+
+  // Of the step that has advanced and is not yet committed.
+  std::optional<Load> advanced_load_;
+  std::vector<Member> drawing_;  // for each draw
 };
 
 }  // namespace pagoda

@@ -13,7 +13,7 @@ namespace pagoda {
 struct Work {
   RequestId request;
   int choice;
-  std::span<const TokenId> tokens;  // all that are known: the prompt, then the answer so far
+  std::span<const TokenId> tokens;  // all that are known: the prompt, then the answer so far; the last may be pending
   std::span<const PageId> table;
   int begin;
   int end;

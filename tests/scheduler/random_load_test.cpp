@@ -25,7 +25,9 @@ class RandomLoad {
       : random_(seed),
         pool_pages_(between(1, one_in(2) ? 6 : 24)),
         max_open_requests_(between(1, 20)),
-        simulator_{pool_pages_, between(32, 96), Device().slower_by(std::pow(10, between(-2, 2)))} {}
+        simulator_{pool_pages_, between(32, 96), Device().slower_by(std::pow(10, between(-2, 2)))} {
+    if (seed % 2 == 0) simulator_.run_ahead();
+  }
 
   SchedulerCounters run() {
     for (int step = 0; step < kStepsALoad; ++step) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 namespace pagoda::test {
 namespace {
@@ -54,24 +55,46 @@ void Simulator::cancel(RequestId id, std::optional<int> choice) {
 
 double Simulator::step(double noise) {
   const Step& planned = scheduler_.plan();
+  const double seconds = device_.seconds(planned);
+  run(planned);
+  if (uncommitted_seconds_) commit();
+  scheduler_.advance();
+  uncommitted_.swap(latest_);
+  uncommitted_seconds_ = seconds * noise;
+  if (!runs_ahead_) commit();
+  require(scheduler_.requests_running() + scheduler_.requests_waiting() == open_clients_, "requests add up");
+  return seconds;
+}
+
+void Simulator::run(const Step& planned) {
   require(!planned.work.empty(), "a step has work");
   for (const PageCopy& copy : planned.copies) std::copy_n(&slot(copy.from, 0), copy.tokens, &slot(copy.to, 0));
   for (const Work& work : planned.work) write(work);
 
   int tokens = 0;
-  outcomes_.clear();
+  latest_.clear();
   for (const Work& work : planned.work) {
     const uint64_t hash = read(work);
     tokens += work.end - work.begin;
     client_of(work).computed_tokens += work.end - work.begin;
-    if (work.draws()) outcomes_.push_back(draw(work, hash));
+    if (work.draws()) latest_.push_back(draw(work, hash));
   }
   require(tokens <= max_step_tokens_, "a step stays within its limit");
+}
 
-  const double seconds = device_.seconds(planned);
-  scheduler_.commit(outcomes_, seconds * noise);
-  require(scheduler_.requests_running() + scheduler_.requests_waiting() == open_clients_, "requests add up");
-  return seconds;
+void Simulator::commit() {
+  outcomes_.clear();
+  for (const Drawn& drawn : uncommitted_) {
+    const bool is_open = client(drawn.request).open_choices.contains(drawn.choice);
+    require(scheduler_.awaits(static_cast<int>(outcomes_.size())) == is_open, "only open choices hear of their draws");
+    outcomes_.push_back(is_open ? tell_client(drawn) : Outcome{});
+  }
+  scheduler_.commit(outcomes_, *std::exchange(uncommitted_seconds_, std::nullopt));
+}
+
+TokenId Simulator::token_at(const Work& work, int position) const {
+  const TokenId token = work.tokens[position];
+  return is_pending(token) ? uncommitted_.at(draw_of(token)).token : token;
 }
 
 void Simulator::finish() {
@@ -90,39 +113,44 @@ void Simulator::write(const Work& work) {
   const int before = work.begin - 1;
   uint64_t hash = before < 0 ? first_hash(client_of(work).group) : slot(work.table[before / kPageTokens], before);
   for (int position = work.begin; position < work.end; ++position) {
-    slot(work.table[position / kPageTokens], position) = hash = next_hash(hash, work.tokens[position]);
+    slot(work.table[position / kPageTokens], position) = hash = next_hash(hash, token_at(work, position));
   }
 }
 
 uint64_t Simulator::read(const Work& work) {
   const auto& open = client_of(work).open_choices;
   require(open.contains(work.choice), "only open choices run");
-  require(std::ranges::equal(open.at(work.choice), work.tokens), "a sequence keeps its tokens");
+  const auto known = work.tokens.first(work.tokens.size() - (is_pending(work.tokens.back()) ? 1 : 0));
+  require(std::ranges::equal(open.at(work.choice), known), "a sequence keeps its tokens");
   uint64_t hash = first_hash(client_of(work).group);
   for (int position = 0; position < work.end; ++position) {
-    hash = next_hash(hash, work.tokens[position]);
+    hash = next_hash(hash, token_at(work, position));
     require(slot(work.table[position / kPageTokens], position) == hash, "a slot holds its own prefix");
   }
   return hash;
 }
 
-Outcome Simulator::draw(const Work& work, uint64_t prefix_hash) {
+Simulator::Drawn Simulator::draw(const Work& work, uint64_t prefix_hash) {
   Client& client = client_of(work);
   if (!client.cached_tokens) client.cached_tokens = std::max(0, client.prompt_tokens - client.computed_tokens);
   require(work.cached_tokens == client.cached_tokens, "cached tokens are those not computed for the first token");
-  ++client.generated_tokens;
 
   // Choices 0 and 2 agree, so that they compute duplicates side by side.
-  const auto token = static_cast<TokenId>((next_hash(prefix_hash, work.choice % 2) >> 40) % 3);
-  Tokens& tokens = client.open_choices.at(work.choice);
-  tokens.push_back(token);
+  return {work.request, work.choice, static_cast<TokenId>((next_hash(prefix_hash, work.choice % 2) >> 40) % 3)};
+}
+
+Outcome Simulator::tell_client(const Drawn& drawn) {
+  Client& client = clients_.at(static_cast<size_t>(drawn.request));
+  ++client.generated_tokens;
+  Tokens& tokens = client.open_choices.at(drawn.choice);
+  tokens.push_back(drawn.token);
   const bool last = std::ssize(tokens) == client.prompt_tokens + client.max_tokens;
   if (last) {
     last_finished_ = std::move(tokens);
-    client.open_choices.erase(work.choice);
+    client.open_choices.erase(drawn.choice);
     if (client.open_choices.empty()) --open_clients_;
   }
-  return {token, last};
+  return {drawn.token, last};
 }
 
 }  // namespace pagoda::test

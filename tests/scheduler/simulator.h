@@ -45,17 +45,31 @@ class Simulator {
   double step(double noise = 1);
   void finish();
 
+  // From now on, each step is planned before the one before is committed, as with a GPU.
+  void run_ahead() { runs_ahead_ = true; }
+
   const Scheduler& scheduler() const { return scheduler_; }
   const SchedulerCounters& counters() const { return scheduler_.counters(); }
   const Client& client(RequestId id) const { return clients_.at(static_cast<size_t>(id)); }
   const Tokens& last_finished() const { return last_finished_; }
 
  private:
+  // A draw that the device has made and the client has not yet heard of.
+  struct Drawn {
+    RequestId request;
+    int choice;
+    TokenId token;
+  };
+
+  void run(const Step& planned);
+  void commit();
+  TokenId token_at(const Work& work, int position) const;
   uint64_t& slot(PageId page, int position) { return memory_[index_of(page) * kPageTokens + position % kPageTokens]; }
   Client& client_of(const Work& work) { return clients_.at(static_cast<size_t>(work.request)); }
   void write(const Work& work);
   uint64_t read(const Work& work);
-  Outcome draw(const Work& work, uint64_t prefix_hash);
+  Drawn draw(const Work& work, uint64_t prefix_hash);
+  Outcome tell_client(const Drawn& drawn);
 
   int max_step_tokens_;
   Device device_;
@@ -64,6 +78,10 @@ class Simulator {
   std::vector<Client> clients_;  // by request
   int open_clients_ = 0;
   Tokens last_finished_;
+  bool runs_ahead_ = false;
+  std::vector<Drawn> latest_;
+  std::vector<Drawn> uncommitted_;
+  std::optional<double> uncommitted_seconds_;
   std::vector<Outcome> outcomes_;
 };
 

@@ -31,7 +31,7 @@ pagoda_layer(base USES fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Thre
 pagoda_layer(proto USES base)
 pagoda_layer(kvpool USES base)
 pagoda_layer(scheduler USES kvpool)
-pagoda_layer(kernels USES base EXCEPT cpu/vector/kernels.cpp)
+pagoda_layer(kernels USES base EXCEPT cpu/vector/kernels.cpp cuda/runtime/)
 pagoda_layer(formats USES base LIBRARIES CURL::libcurl OpenSSL::Crypto)
 pagoda_layer(text USES proto formats LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)
 pagoda_layer(model USES kernels formats)
@@ -41,6 +41,7 @@ pagoda_layer(cli USES server LIBRARIES CLI11::CLI11 tomlplusplus::tomlplusplus)
 target_compile_definitions(cli PRIVATE PAGODA_VERSION="${PROJECT_VERSION}")
 
 include(cmake/vector_kernels.cmake)
+include(cmake/cuda.cmake)
 
 add_executable(pagoda src/main.cpp)
 target_link_libraries(pagoda PRIVATE cli)

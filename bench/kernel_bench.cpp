@@ -9,14 +9,12 @@
 #include "base/units.h"
 #include "ceilings.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "support/random_tensor.h"
+#include "kernels/reference/specimens.h"
 
 namespace pagoda::bench {
 namespace {
 
 using cpu::InstructionSet;
-using test::DeviceRows;
-using test::random_floats;
 
 constexpr int kRuns = 5;
 constexpr AttentionShape kShape{.layers = 28, .heads = 16, .kv_heads = 8, .head_dim = 128};
@@ -30,12 +28,12 @@ int percent_of_ceiling(double seconds, double read_seconds, double compute_secon
 void time_products(Backend& backend, const Ceilings& ceilings, const DTypeInfo& type) {
   constexpr int kHidden = 1024, kInner = 3072;
   std::mt19937 random(1);
-  const test::RandomTensor up(type.type, kInner, kHidden, random), down(type.type, kHidden, kInner, random);
+  const RandomTensor up(type.type, kInner, kHidden, random), down(type.type, kHidden, kInner, random);
   std::vector<std::array<Linear, 3>> layers((size_t{400} << 20) / (3 * up.view().size_bytes()));
   for (auto& layer : layers) {
     for (int i = 0; i < 3; ++i) layer[i].weights = backend.load_matrix({i < 2 ? &up.view() : &down.view(), 1});
   }
-  const Norm norm{NormKind::kRms, 1e-6, test::upload(backend, std::vector<float>(kHidden, 1))};
+  const Norm norm{NormKind::kRms, 1e-6, upload(backend, std::vector<float>(kHidden, 1))};
   const double rate = is_quantized(type.type)     ? ceilings.int8_operations
                       : type.type == DType::kBF16 ? ceilings.bf16_operations
                                                   : ceilings.f32_operations;

@@ -1,4 +1,4 @@
-# pagoda_layer(NAME [USES layer...] [LIBRARIES library...] [EXCEPT source...])
+# pagoda_layer(NAME [USES layer...] [LIBRARIES library...] [EXCEPT source-or-folder...])
 #
 # Makes a library of everything under src/NAME. Its headers are reached through an include root of their own, so
 # including a layer that is not among USES fails to compile.
@@ -10,8 +10,9 @@ function(pagoda_layer name)
   file(CREATE_LINK "${folder}" "${root}/${name}" SYMBOLIC)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp" "${folder}/*.h")
 
-  list(TRANSFORM layer_EXCEPT PREPEND "${folder}/")
-  list(REMOVE_ITEM sources ${layer_EXCEPT})
+  foreach(path IN LISTS layer_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "/src/${name}/${path}")
+  endforeach()
 
   add_library(${name} STATIC ${sources})
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)

@@ -13,6 +13,7 @@
 #include "formats/locate.h"
 #include "formats/model_files.h"
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/cuda/cuda_backend.h"
 #include "model/model.h"
 #include "server/server.h"
 
@@ -25,6 +26,22 @@ void set_up_process() {
   std::signal(SIGPIPE, SIG_IGN);  // the log's reader may go away
   // Until the server takes over there is nothing to finish: a download resumes.
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { std::_Exit(0); });
+}
+
+struct ChosenBackend {
+  std::unique_ptr<Backend> backend;
+  std::string gpu_obstacle;  // why a card that seems to be there is not used
+};
+
+ChosenBackend choose_backend(const ServeOptions& options) {
+  const int threads = options.threads.value_or(available_cores());
+  if (options.device == DeviceChoice::kCpu) return {make_cpu_backend(threads)};
+  try {
+    return {open_cuda_backend(threads)};
+  } catch (const Error& error) {
+    if (options.device == DeviceChoice::kCuda) throw Error("--device cuda needs a usable GPU: {}", error.what());
+    return {make_cpu_backend(threads), has_nvidia_driver() ? error.what() : ""};
+  }
 }
 
 struct Chat {
@@ -66,25 +83,25 @@ void log_plan(const std::string& name, const Architecture& architecture, const M
 void serve(const ServeOptions& options) {
   set_up_process();
   Server server(options.host, options.port);
+  const auto [backend, gpu_obstacle] = choose_backend(options);
 
   const LocatedModel located = locate_model(options.model);
   auto files = std::make_unique<ModelFiles>(located.path);
   const Checkpoint checkpoint = read_checkpoint(*files);
   const Architecture& architecture = checkpoint.architecture;
-  const MemoryPlan plan =
-      plan_memory(architecture, checkpoint.weights_bytes(), available_memory_bytes(), options.memory);
+  const MemoryPlan plan = plan_memory(checkpoint, *backend, options.memory);
   const GenerationConfig defaults = read_generation_config(*files);
   const Tokenizer tokenizer(*files);
   const Chat chat = load_chat(options.chat_template, *files, tokenizer);
 
   const int token_count = std::min(tokenizer.size(), architecture.vocabulary);
-  const std::unique_ptr<Backend> backend = make_cpu_backend(options.threads.value_or(available_cores()));
   Model model(checkpoint, *backend, plan.pool_pages, token_count);
   files.reset();
   Engine engine(model, plan.pool_pages);
 
   log_plan(located.name, architecture, plan);
   spdlog::info("backend: {}", backend->description());
+  if (!gpu_obstacle.empty()) spdlog::warn("the GPU is not used: {}", gpu_obstacle);
   spdlog::info("data folder: {} (nothing is stored in it yet)", options.data_dir.string());
   if (!chat.chat_template) spdlog::warn("this model cannot chat: {}; --chat-template FILE gives it one", chat.obstacle);
   server.run({.names = api_names(located.name, options.aliases),

@@ -11,10 +11,13 @@
 
 namespace pagoda {
 
+enum class DeviceChoice { kAuto, kCpu, kCuda };
+
 struct ServeOptions {
   std::string model;
   std::string host = "127.0.0.1";
   uint16_t port = 8000;
+  DeviceChoice device = DeviceChoice::kAuto;
   std::optional<int> threads;
   MemoryWishes memory;
   std::vector<std::string> aliases;

@@ -21,9 +21,11 @@ int parse_integer(std::string_view text, int min, int max) {
   throw Error("'{}' is not a number from {} to {}", text, min, max);
 }
 
-void check_device(std::string_view device) {
-  if (device == "cuda") throw Error("this build has no CUDA backend; use cpu or auto");
-  if (device != "auto" && device != "cpu") throw Error("'{}' is not a device; use cpu or auto", device);
+DeviceChoice parse_device(std::string_view device) {
+  if (device == "auto") return DeviceChoice::kAuto;
+  if (device == "cpu") return DeviceChoice::kCpu;
+  if (device == "cuda") return DeviceChoice::kCuda;
+  throw Error("'{}' is not a device; use auto, cpu or cuda", device);
 }
 
 using Text = const std::string&;
@@ -35,7 +37,8 @@ constexpr Setting kSettings[] = {
      [](ServeOptions& options, Text text) { options.host = text; }},
     {"port", "N", "The port to listen on (8000); 0 picks a free one",
      [](ServeOptions& options, Text text) { options.port = parse_integer(text, 0, UINT16_MAX); }},
-    {"device", "auto|cpu", "Where the model runs (auto)", [](ServeOptions&, Text text) { check_device(text); }},
+    {"device", "auto|cpu|cuda", "Where the model runs (auto: a GPU if there is one)",
+     [](ServeOptions& options, Text text) { options.device = parse_device(text); }},
     {"threads", "N", "Threads for the model (one a core)",
      [](ServeOptions& options, Text text) { options.threads = parse_integer(text, 1, kMaxThreads); }},
     {"context", "N", "Tokens in a prompt and its answer, like 32k (the model's, or what the pool holds)",

@@ -90,6 +90,7 @@ class Engine::Loop {
       stepper_.deliver();
       if (stepper_.idle()) stepper_.audit();
     }
+    stepper_.stop();
   } catch (const std::exception& error) {
     fmt::print(stderr, "pagoda: stopping, because a step failed: {}\n", error.what());
     std::_Exit(EXIT_FAILURE);

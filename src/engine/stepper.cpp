@@ -1,7 +1,6 @@
 #include "engine/stepper.h"
 
 #include <algorithm>
-#include <chrono>
 #include <iterator>
 #include <utility>
 
@@ -38,15 +37,15 @@ Draw make_draw(const Generation& generation, const Work& work, int chunk) {
           .banned = may_end ? std::span<const TokenId>() : generation.end_tokens};
 }
 
-std::optional<FinishReason> finish_reason(const Generation& generation, const Draw& draw, TokenId token) {
+std::optional<FinishReason> finish_reason(const Generation& generation, int answer_tokens, TokenId token) {
   if (std::ranges::count(generation.end_tokens, token) > 0) return FinishReason::kStop;
-  if (std::ssize(draw.answer) + 1 >= generation.max_tokens) return FinishReason::kLength;
+  if (answer_tokens >= generation.max_tokens) return FinishReason::kLength;
   return std::nullopt;
 }
 
 }  // namespace
 
-Stepper::Stepper(Model& model, int pool_pages) : model_(model), scheduler_(pool_pages, kMaxBatchTokens) {}
+Stepper::Stepper(Model& model, int pool_pages) : model_(model), scheduler_(pool_pages, model.max_batch_tokens()) {}
 
 void Stepper::add(RequestId id, Generation generation, TokenSink sink) {
   scheduler_.add(id, generation.prompt, generation.choices, generation.cache_group);
@@ -59,36 +58,53 @@ void Stepper::cancel(RequestId id, std::optional<int> choice) {
 }
 
 void Stepper::step() {
-  const Step& planned = scheduler_.plan();
-  fill_batch(planned);
-  const auto start = std::chrono::steady_clock::now();
-  const std::span<const Sample> samples = model_.step(batch_);
-  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  judge(planned, samples);
-  scheduler_.commit(outcomes_, elapsed.count());
+  std::optional<Started> next;
+  if (!scheduler_.idle()) next = start(scheduler_.plan());
+  if (running_) finish();
+  if (!next) return;
+  scheduler_.advance();
+  running_ = std::move(next);
+  if (!model_.runs_ahead()) finish();
 }
 
-void Stepper::fill_batch(const Step& step) {
+void Stepper::stop() {
+  if (running_) finish();
+}
+
+Stepper::Started Stepper::start(const Step& step) {
+  Started started{Clock::now()};
   batch_.copies = step.copies;
   batch_.chunks.clear();
   batch_.draws.clear();
   for (const Work& work : step.work) {
     const int chunk = static_cast<int>(batch_.chunks.size());
     batch_.chunks.push_back({work.tokens.subspan(work.begin, work.end - work.begin), work.begin, work.table});
-    if (work.draws()) batch_.draws.push_back(make_draw(requests_.at(work.request).generation, work, chunk));
+    if (!work.draws()) continue;
+    const Draw& draw = batch_.draws.emplace_back(make_draw(requests_.at(work.request).generation, work, chunk));
+    started.drawers.push_back(
+        {work.request, work.choice, static_cast<int>(draw.answer.size()) + 1, work.cached_tokens});
   }
+  model_.start(batch_);
+  return started;
 }
 
-void Stepper::judge(const Step& step, std::span<const Sample> samples) {
-  PAGODA_CHECK(samples.size() == batch_.draws.size());
-  outcomes_.clear();
-  for (size_t i = 0; i < samples.size(); ++i) {
-    const Draw& draw = batch_.draws[i];
-    const Work& work = step.work[draw.chunk];
-    const auto finish = finish_reason(requests_.at(work.request).generation, draw, samples[i].token);
-    outcomes_.push_back({samples[i].token, finish.has_value()});
-    deliveries_.push_back({work.request, {work.choice, samples[i], finish, work.cached_tokens}});
+void Stepper::finish() {
+  const Started step = *std::exchange(running_, std::nullopt);
+  const std::span<const Sample> samples = model_.finish();
+  PAGODA_CHECK(samples.size() == step.drawers.size());
+  const Clock::time_point began = std::max(step.time, last_finish_);  // it may have waited behind another
+  last_finish_ = Clock::now();
+
+  outcomes_.assign(samples.size(), {});
+  for (int draw = 0; draw < std::ssize(samples); ++draw) {
+    if (!scheduler_.awaits(draw)) continue;
+    const Drawer& drawer = step.drawers[draw];
+    const Sample& sample = samples[draw];
+    const auto finish = finish_reason(requests_.at(drawer.request).generation, drawer.answer_tokens, sample.token);
+    outcomes_[draw] = {sample.token, finish.has_value()};
+    deliveries_.push_back({drawer.request, {drawer.choice, sample, finish, drawer.cached_tokens}});
   }
+  scheduler_.commit(outcomes_, std::chrono::duration<double>(last_finish_ - began).count());
 }
 
 void Stepper::deliver() {

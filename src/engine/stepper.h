@@ -1,6 +1,7 @@
 // One step at a time, from the scheduler's plan through the model to the requests' sinks.
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <span>
 #include <unordered_map>
@@ -20,11 +21,15 @@ class Stepper {
   void add(RequestId id, Generation generation, TokenSink sink);
   void cancel(RequestId id, std::optional<int> choice);
 
-  // Runs a step. Its tokens are held back until `deliver`, which must come next.
+  // Runs a step; or, if the model runs ahead, starts one and finishes the one before. The tokens are held back until
+  // `deliver`, which must come next.
   void step();
   void deliver();
 
-  bool idle() const { return scheduler_.idle(); }
+  // Waits for the step that may still be running, and starts no other.
+  void stop();
+
+  bool idle() const { return scheduler_.idle() && !running_; }
   EngineStats stats() const;
 
   // While idle, checks that no page has leaked, and all the pool's books if they are short.
@@ -41,13 +46,30 @@ class Stepper {
     TokenEvent event;
   };
 
-  void fill_batch(const Step& step);
-  void judge(const Step& step, std::span<const Sample> samples);
+  using Clock = std::chrono::steady_clock;
+
+  // Whom a draw is for.
+  struct Drawer {
+    RequestId request;
+    int choice;
+    int answer_tokens;  // with this one
+    int cached_tokens;
+  };
+
+  struct Started {
+    Clock::time_point time;
+    std::vector<Drawer> drawers;
+  };
+
+  Started start(const Step& step);
+  void finish();
   void forget_if_over(RequestId id);
 
   Model& model_;
   Scheduler scheduler_;
   std::unordered_map<RequestId, Request> requests_;
+  std::optional<Started> running_;
+  Clock::time_point last_finish_;
 
   // Kept between steps for their capacity.
   Batch batch_;

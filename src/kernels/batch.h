@@ -9,7 +9,8 @@
 
 namespace pagoda {
 
-// Consecutive tokens of one sequence: one when it decodes, many when it reads a prompt.
+// Consecutive tokens of one sequence: one when it decodes, many when it reads a prompt. For a backend that runs ahead,
+// the last may be pending, here and in a draw's answer.
 struct Chunk {
   std::span<const TokenId> tokens;
   int position;                   // of the first of them; the earlier ones are in the cache

@@ -9,6 +9,14 @@ namespace pagoda {
 
 class HostBackend : public Backend {
  public:
+  int max_batch_tokens() const final { return 512; }
+  Vram* vram() final { return nullptr; }
+
+  // An operation is done when it returns.
+  bool runs_ahead() const final { return false; }
+  void submit() final {}
+  void wait() final {}
+
   void upload(std::span<const float> from, float* to) final { std::ranges::copy(from, to); }
   void download(const float* from, std::span<float> to) final { std::copy_n(from, to.size(), to.data()); }
 

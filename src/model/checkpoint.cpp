@@ -180,15 +180,21 @@ class CheckpointReader {
 
 }  // namespace
 
-uint64_t Checkpoint::weights_bytes() const {
-  const auto size_of = [](const Affine& affine) { return affine.weight.size_bytes() + affine.bias.size_bytes(); };
-  uint64_t bytes = embedding.size_bytes() + positions.size_bytes() + size_of(final_norm) + output.size_bytes();
+std::vector<TensorView> Checkpoint::tensors() const {
+  std::vector all{embedding, positions, final_norm.weight, final_norm.bias, output};
   for (const LayerTensors& layer : layers) {
     for (const Affine& part : {layer.attention_norm, layer.query, layer.key, layer.value, layer.query_norm,
                                layer.key_norm, layer.attention_out, layer.ffn_norm, layer.gate, layer.up, layer.down}) {
-      bytes += size_of(part);
+      all.insert(all.end(), {part.weight, part.bias});
     }
   }
+  std::erase_if(all, [](const TensorView& tensor) { return !tensor; });
+  return all;
+}
+
+uint64_t Checkpoint::weights_bytes() const {
+  uint64_t bytes = 0;
+  for (const TensorView& tensor : tensors()) bytes += tensor.size_bytes();
   return bytes;
 }
 

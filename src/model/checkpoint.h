@@ -25,7 +25,7 @@ struct LayerTensors {
 
 // Every shape has been checked against the architecture. The files must outlive it.
 struct Checkpoint {
-  const ModelFiles* files = nullptr;
+  const ModelFiles* files = nullptr;  // none for a model that was made in memory
   Architecture architecture;
   TensorView embedding;
   TensorView positions;  // learned position embeddings, if any
@@ -33,7 +33,8 @@ struct Checkpoint {
   Affine final_norm;
   TensorView output;  // empty when it is tied to the embedding
 
-  // The size of the tensors above.
+  // All of the tensors above that it has, and their size.
+  std::vector<TensorView> tensors() const;
   uint64_t weights_bytes() const;
 };
 

@@ -4,7 +4,9 @@
 
 #include "base/error.h"
 #include "base/ids.h"
+#include "base/machine.h"
 #include "base/units.h"
+#include "model/model.h"
 
 namespace pagoda {
 namespace {
@@ -12,11 +14,13 @@ namespace {
 constexpr uint64_t kKvValueBytes = 2;        // f16
 constexpr uint64_t kDefaultPoolShare = 4;    // a quarter; the rest is for the machine's other services
 constexpr uint64_t kMaxPoolPages = 1 << 26;  // a slot's index fits an int
+constexpr uint64_t kModestPoolTokens = 4096;
 
 // Sizes the pool within the memory that the weights leave.
 struct PoolSizer {
   uint64_t page_bytes;
   uint64_t spare_bytes;
+  uint64_t default_share;
 
   uint64_t most_pages() const { return std::min(spare_bytes / page_bytes, kMaxPoolPages); }
 
@@ -38,7 +42,7 @@ struct PoolSizer {
     if (wishes.pool_bytes) {
       return checked(*wishes.pool_bytes / page_bytes, "a pool of " + format_bytes(*wishes.pool_bytes), "--kv-size");
     }
-    const uint64_t usual = std::min(spare_bytes / kDefaultPoolShare / page_bytes, kMaxPoolPages);
+    const uint64_t usual = std::min(spare_bytes / default_share / page_bytes, kMaxPoolPages);
     return std::max(usual, pages_for_tokens(wishes.context_tokens.value_or(0), "context", "--context"));
   }
 };
@@ -56,22 +60,33 @@ void check_wishes(const MemoryWishes& wishes, uint64_t model_context, uint64_t p
   }
 }
 
+Error no_room(uint64_t weights_bytes, uint64_t token_bytes, const MemoryRoom& room) {
+  if (!room.is_vram) {
+    return Error(
+        "the weights take {}, which leaves no room for a pool in the {} of memory that is available; free "
+        "some memory, or use a smaller model or quantisation",
+        format_bytes(weights_bytes), format_bytes(room.available_bytes));
+  }
+  const uint64_t rest_bytes = std::min(room.working_bytes + kModestPoolTokens * token_bytes, room.available_bytes);
+  return Error(
+      "the weights take {} and steps need {} more, but the GPU has {} free; weights of up to {} would fit with a pool "
+      "of {} tokens, so use a smaller model or quantisation, or --device cpu",
+      format_bytes(weights_bytes), format_bytes(room.working_bytes), format_bytes(room.available_bytes),
+      format_bytes(room.available_bytes - rest_bytes), format_count(kModestPoolTokens));
+}
+
 }  // namespace
 
-MemoryPlan plan_memory(const Architecture& architecture, uint64_t weights_bytes, uint64_t available_bytes,
+MemoryPlan plan_memory(const Architecture& architecture, uint64_t weights_bytes, const MemoryRoom& room,
                        const MemoryWishes& wishes) {
   const uint64_t token_bytes = 2 * kKvValueBytes * architecture.layers * architecture.kv_heads * architecture.head_dim;
   const uint64_t page_bytes = token_bytes * kPageTokens;
   check_wishes(wishes, architecture.context, page_bytes);
 
-  const bool weights_fit = weights_bytes < available_bytes;
-  const uint64_t pages = weights_fit ? PoolSizer{page_bytes, available_bytes - weights_bytes}.pages_for(wishes) : 0;
-  if (pages == 0) {
-    throw Error(
-        "the weights take {}, which leaves no room for a pool in the {} of memory that is available; free "
-        "some memory, or use a smaller model or quantisation",
-        format_bytes(weights_bytes), format_bytes(available_bytes));
-  }
+  const uint64_t taken_bytes = weights_bytes + room.working_bytes;
+  const PoolSizer sizer{page_bytes, room.available_bytes - taken_bytes, room.is_vram ? 1 : kDefaultPoolShare};
+  const uint64_t pages = taken_bytes < room.available_bytes ? sizer.pages_for(wishes) : 0;
+  if (pages == 0) throw no_room(weights_bytes, token_bytes, room);
 
   const uint64_t pool_tokens = pages * kPageTokens;
   const uint64_t context = wishes.context_tokens.value_or(std::min<uint64_t>(architecture.context, pool_tokens));
@@ -85,6 +100,23 @@ MemoryPlan plan_memory(const Architecture& architecture, uint64_t weights_bytes,
           .pool_bytes = pages * page_bytes,
           .pool_pages = static_cast<int>(pages),
           .context_tokens = static_cast<int>(context)};
+}
+
+MemoryPlan plan_memory(const Checkpoint& checkpoint, Backend& backend, const MemoryWishes& wishes) {
+  const Architecture& architecture = checkpoint.architecture;
+  Vram* vram = backend.vram();
+  if (!vram) return plan_memory(architecture, checkpoint.weights_bytes(), {available_memory_bytes()}, wishes);
+
+  uint64_t weights_bytes = 0;
+  int rows = (architecture.heads + 2 * architecture.kv_heads) * architecture.head_dim, columns = 0;
+  for (const TensorView& tensor : checkpoint.tensors()) {
+    weights_bytes += tensor.rows == 1 ? tensor.columns * sizeof(float) : vram->matrix_bytes(tensor);
+    rows = std::max(rows, static_cast<int>(tensor.rows));
+    columns = std::max(columns, static_cast<int>(tensor.columns));
+  }
+  const uint64_t working_bytes =
+      Model::activation_bytes(architecture, backend.max_batch_tokens()) + vram->working_bytes(rows, columns);
+  return plan_memory(architecture, weights_bytes, {vram->free_bytes(), working_bytes, /*is_vram=*/true}, wishes);
 }
 
 }  // namespace pagoda

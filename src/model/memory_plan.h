@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "kernels/backend.h"
 #include "model/checkpoint.h"
 
 namespace pagoda {
@@ -15,6 +16,13 @@ struct MemoryWishes {
   std::optional<uint64_t> pool_tokens;
 };
 
+// The memory of the device that the model runs on.
+struct MemoryRoom {
+  uint64_t available_bytes = 0;
+  uint64_t working_bytes = 0;  // that steps need, beside the weights and the pool
+  bool is_vram = false;        // which is ours alone, unlike the host's memory
+};
+
 struct MemoryPlan {
   uint64_t weights_bytes = 0;
   uint64_t kv_bytes_per_token = 0;
@@ -24,7 +32,10 @@ struct MemoryPlan {
 };
 
 // Throws an Error with the numbers, and what would fit, if the wishes cannot be met.
-MemoryPlan plan_memory(const Architecture& architecture, uint64_t weights_bytes, uint64_t available_bytes,
+MemoryPlan plan_memory(const Architecture& architecture, uint64_t weights_bytes, const MemoryRoom& room,
                        const MemoryWishes& wishes);
+
+// The same, for the memory that the backend has free now.
+MemoryPlan plan_memory(const Checkpoint& checkpoint, Backend& backend, const MemoryWishes& wishes);
 
 }  // namespace pagoda

@@ -1,6 +1,7 @@
 // A loaded model and its one forward pass.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <vector>
@@ -12,9 +13,6 @@
 
 namespace pagoda {
 
-// The most tokens, and so the most chunks, in one batch.
-inline constexpr int kMaxBatchTokens = 512;
-
 // One thread at a time may use it.
 class Model {
  public:
@@ -23,14 +21,34 @@ class Model {
 
   const Architecture& architecture() const { return architecture_; }
 
-  // Computes the batch's tokens into their pages. Returns a sample for each draw, valid until the next step.
-  std::span<const Sample> step(const Batch& batch);
+  int max_batch_tokens() const { return backend_.max_batch_tokens(); }
+
+  // The size of the activations that a model keeps.
+  static uint64_t activation_bytes(const Architecture& architecture, int batch_tokens);
+
+  // `start` begins to compute the batch's tokens into their pages. `finish` waits for the oldest step, and returns a
+  // sample for each of its draws, valid until the next start. If the model runs ahead, two steps may be unfinished.
+  bool runs_ahead() const { return backend_.runs_ahead(); }
+  void start(const Batch& batch);
+  std::span<const Sample> finish();
+
+  std::span<const Sample> step(const Batch& batch) {
+    start(batch);
+    return finish();
+  }
 
   // The logits behind one of the last step's draws.
   std::vector<float> logits(int draw) const;
 
  private:
-  Rows allocate_rows(int width);
+  struct Activations {
+    Rows hidden, qkv, attended, activated, drawn_hidden, logits;
+
+    Activations(const Architecture& a, int batch_tokens);  // their shapes, without memory
+    std::array<Rows*, 6> all() { return {&hidden, &qkv, &attended, &activated, &drawn_hidden, &logits}; }
+  };
+
+  void forward(const Batch& batch, std::span<Sample> samples);
   void list_tokens(const Batch& batch);
   Rows embed();
   void attend(int layer, Rows in, Queries queries, Rows out);
@@ -43,14 +61,17 @@ class Model {
   std::unique_ptr<KvCache> cache_;
 
   // Room for the largest batch.
+  Activations rows_;
   std::vector<Buffer> buffers_;
-  Rows hidden_, drawn_hidden_, qkv_, attended_, activated_, logits_;
 
   std::vector<TokenId> tokens_;
   std::vector<int32_t> positions_;
   std::vector<int> chunk_last_rows_;
   std::vector<int> drawn_rows_;
-  std::vector<Sample> samples_;
+
+  std::array<std::vector<Sample>, 2> samples_;  // of even and odd steps
+  uint64_t started_ = 0;
+  uint64_t finished_ = 0;
 };
 
 }  // namespace pagoda

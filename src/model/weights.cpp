@@ -32,7 +32,9 @@ class Loader {
       bias.insert(bias.end(), values.begin(), values.end());
     }
     Linear linear{backend_.load_matrix(matrices), upload(bias)};
-    for (const TensorView& matrix : matrices) checkpoint_.files->release(matrix);
+    for (const TensorView& matrix : matrices) {
+      if (checkpoint_.files) checkpoint_.files->release(matrix);
+    }
     return linear;
   }
 

@@ -22,7 +22,9 @@ PATIENCE_S = 300  # only so that a hang ends; the first start may have a model t
 
 
 def environment(**variables):
-    return {name: value for name, value in os.environ.items() if not name.startswith("PAGODA_")} | variables
+    """Without any GPU: these tests expect the CPU's exact answers, and run several daemons at once."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("PAGODA_")}
+    return inherited | {"CUDA_VISIBLE_DEVICES": "-1"} | variables
 
 
 def run(*arguments, **variables):

@@ -21,10 +21,12 @@ using Reply = std::vector<Answer>;  // by choice
 
 class Rig {
  public:
-  Rig(std::string_view model, int pool_pages, int threads = 1)
+  Rig(std::string_view model, int pool_pages, int threads = 1) : Rig(model, pool_pages, make_cpu_backend(threads)) {}
+
+  Rig(std::string_view model, int pool_pages, std::unique_ptr<Backend> backend)
       : files_(golden(model)),
         checkpoint_(read_checkpoint(files_)),
-        backend_(make_cpu_backend(threads)),
+        backend_(std::move(backend)),
         model_(checkpoint_, *backend_, pool_pages, vocabulary()),
         engine_(model_, pool_pages) {}
 

@@ -1,14 +1,10 @@
 #include <numeric>
 
 #include "support/backends.h"
-#include "support/random_tensor.h"
 
 namespace pagoda {
 namespace {
 
-using test::DeviceRows;
-using test::random_floats;
-using test::relative_error;
 using Floats = std::vector<float>;
 using Table = std::vector<PageId>;
 
@@ -32,7 +28,7 @@ class Layer {
     for (int pair = 0; pair < head_dim / 2; ++pair) rope.frequencies.push_back(std::pow(1e4F, -2.0F * pair / head_dim));
     cache_ = backend.make_cache({2, heads, kv_heads, head_dim}, rope, kPages);
     std::mt19937 random(1);
-    norm_ = {NormKind::kRms, 1e-6, test::upload(backend, random_floats(head_dim, random, 1, 0.2))};
+    norm_ = {NormKind::kRms, 1e-6, upload(backend, random_floats(head_dim, random, 1, 0.2))};
   }
 
   Floats step(const std::vector<Piece>& pieces, std::vector<PageCopy> copies = {}, Queries queries = Queries::kAll) {
@@ -84,7 +80,7 @@ TEST_ON_ALL_BACKENDS(Attention);
 TEST_P(Attention, EqualsTheTwinOnMixedBatchesForEveryHeadLayout) {
   const Table first = extend({}, 10), second = extend({}, 3);
   for (const auto& [heads, kv_heads, head_dim] :
-       {std::tuple(2, 2, 64), {4, 2, 128}, {7, 1, 80}, {6, 2, 16}, {2, 1, 256}}) {
+       {std::tuple(2, 2, 64), {4, 2, 128}, {7, 1, 80}, {6, 2, 16}, {2, 1, 256}, {20, 1, 32}}) {
     const auto run = [&, h = heads, kv = kv_heads, dim = head_dim](Backend& on) {
       Layer layer(on, h, kv, dim, /*interleaved=*/h > 4);
       Floats out = layer.step({{&first, 0, 70}, {&second, 0, 33, 1}});
@@ -106,7 +102,40 @@ TEST_P(Attention, EqualsTheTwinAcrossSegmentsWithSharedAndCopiedPages) {
   EXPECT_LT(relative_error(run(*backend), run(*reference)), kF16Cache);
 }
 
-TEST_P(Attention, GivesTheSameBitsHoweverTheWorkIsCut) {
+TEST_P(Attention, EqualsTheTwinWhenACrowdDecodesBehindNestedPrefixes) {
+  const Table trunk = extend({}, 20), branch = extend(trunk, 9);
+  std::vector<Table> tables;
+  std::vector<Piece> own, decoding;
+  tables.reserve(21);
+  for (int i = 0; i < 21; ++i) {
+    const Table& table = tables.emplace_back(extend(i < 2 ? branch : trunk, 1));
+    const int shared = static_cast<int>(table.size() - 1) * kPageTokens;
+    if (i % 4 > 0) own.push_back({&table, shared, i % 4, 1 + i});
+    decoding.push_back({&table, shared + i % 4, 1, 1 + i});
+  }
+  for (const int head_dim : {64, 128, 256}) {
+    const auto run = [&](Backend& on) {
+      Layer layer(on, 7, 1, head_dim);
+      layer.step({{&branch, 0, 29 * kPageTokens}}, {}, Queries::kDrawn);
+      Floats out = layer.step(own);
+      std::ranges::copy(layer.step(decoding), std::back_inserter(out));
+      return out;
+    };
+    EXPECT_LT(relative_error(run(*backend), run(*reference)), kF16Cache) << head_dim;
+  }
+}
+
+TEST_P(Attention, MakesCopiesInOrder) {
+  const Table first = extend({}, 1), second = extend({}, 1), third = extend({}, 1);
+  const auto run = [&](Backend& on) {
+    Layer layer(on, 3, 3, 48);
+    layer.step({{&first, 0, 9}, {&second, 0, 12, 1}});
+    return layer.step({{&third, 11, 1}, {&second, 7, 1}}, {{second[0], third[0], 11}, {first[0], second[0], 7}});
+  };
+  EXPECT_LT(relative_error(run(*backend), run(*reference)), kF16Cache);
+}
+
+TEST_P(Attention, GivesTheSameResultHoweverTheWorkIsCut) {
   constexpr int kLength = 1100, kWidth = 6 * 64;
   const Table table = extend({}, 69), twin = extend({table.begin(), table.begin() + 41}, 28);
   const Floats whole = Layer(*backend, 6, 2, 64).step({{&table, 0, kLength}});
@@ -119,11 +148,11 @@ TEST_P(Attention, GivesTheSameBitsHoweverTheWorkIsCut) {
       const int own = std::max(position, 41 * kPageTokens);  // where the twin no longer shares pages
       if (own < position + count) pieces.push_back({&twin, own, position + count - own, 1});
       const Floats part = layer.step(pieces);
-      ASSERT_TRUE(std::equal(part.begin(), part.begin() + count * kWidth, whole.begin() + position * kWidth))
-          << position;
+      const auto expected = std::span(whole).subspan(position * kWidth, count * kWidth);
+      ASSERT_LE(relative_error(std::span(part).first(count * kWidth), expected), GetParam().batch_error) << position;
     }
     const Floats last = layer.step({{&table, 1000, 100}}, {}, Queries::kDrawn);
-    EXPECT_TRUE(std::equal(last.begin(), last.end(), whole.end() - kWidth));
+    EXPECT_LE(relative_error(last, std::span(whole).last(kWidth)), GetParam().batch_error);
   }
 }
 

@@ -1,15 +1,10 @@
 #include <numeric>
 
 #include "support/backends.h"
-#include "support/random_tensor.h"
 
 namespace pagoda {
 namespace {
 
-using test::DeviceRows;
-using test::random_floats;
-using test::RandomTensor;
-using test::relative_error;
 using Floats = std::vector<float>;
 
 constexpr int kColumns = 512;
@@ -38,7 +33,8 @@ TEST_P(Products, EqualTheTwinForEveryTypeAndBatchSize) {
     const RandomTensor weights(type.type, 75, kColumns, random);
     for (int tokens = 1; tokens <= 14; ++tokens) {
       const Floats in = exact_inputs(tokens);
-      EXPECT_LT(relative_error(project(*backend, weights.view(), in), project(*reference, weights.view(), in)), 1e-5)
+      EXPECT_LT(relative_error(project(*backend, weights.view(), in), project(*reference, weights.view(), in)),
+                1e-5 + GetParam().weight_error)
           << type.name << " × " << tokens;
     }
   }
@@ -62,13 +58,14 @@ TEST_P(Products, DoNotOverflowOnTheLargestCodes) {
       const Floats expected = project(*reference, weights, in);
       const Floats actual = project(*backend, weights, in);
       for (size_t i = 0; i < actual.size(); ++i) {
-        ASSERT_NEAR(actual[i], expected[i], 1e-5 * std::abs(expected[i])) << type.name << " filled with " << fill;
+        ASSERT_NEAR(actual[i], expected[i], (1e-5 + GetParam().weight_error) * std::abs(expected[i]))
+            << type.name << " filled with " << fill;
       }
     }
   }
 }
 
-TEST_P(Products, GiveARowTheSameBitsInAnyBatchOnAnyThreads) {
+TEST_P(Products, GiveARowTheSameResultInAnyBatchOnAnyThreads) {
   constexpr int kTokens = 700;  // several bands
   const Floats in = random_floats(kTokens * kColumns, random);
   const auto single = make_backend(1);
@@ -77,7 +74,8 @@ TEST_P(Products, GiveARowTheSameBitsInAnyBatchOnAnyThreads) {
     const Floats together = project(*backend, weights.view(), in);
     for (int count = 1, first = 0; first + count <= kTokens; first += 50, ++count) {
       const Floats apart = project(*single, weights.view(), std::span(in).subspan(first * kColumns, count * kColumns));
-      EXPECT_TRUE(std::equal(apart.begin(), apart.end(), together.begin() + first * 64)) << type.name << " × " << count;
+      EXPECT_LE(relative_error(apart, std::span(together).subspan(first * 64, count * 64)), GetParam().batch_error)
+          << type.name << " × " << count;
     }
   }
 }
@@ -92,10 +90,9 @@ TEST_P(Products, JoinPartsOfDifferentTypesWithNormBiasAndResidual) {
   const Floats bias = random_floats(96, random);
   for (const NormKind kind : {NormKind::kRms, NormKind::kLayer}) {
     const auto run = [&](Backend& on) {
-      const Norm norm{kind, 1e-5, test::upload(on, scales),
-                      kind == NormKind::kLayer ? test::upload(on, shift) : nullptr};
+      const Norm norm{kind, 1e-5, upload(on, scales), kind == NormKind::kLayer ? upload(on, shift) : nullptr};
       const DeviceRows out(on, residual, 96);
-      on.project(DeviceRows(on, in, kColumns), norm, {on.load_matrix(parts), test::upload(on, bias)}, out, Write::kAdd);
+      on.project(DeviceRows(on, in, kColumns), norm, {on.load_matrix(parts), upload(on, bias)}, out, Write::kAdd);
       return out.values();
     };
     EXPECT_LT(relative_error(run(*backend), run(*reference)), kRoundedInputs);
@@ -114,7 +111,43 @@ TEST_P(Products, ActivateWithAndWithoutAGate) {
                       {on.load_matrix({&up.view(), 1})}, activation, out);
           return out.values();
         };
-        EXPECT_LT(relative_error(run(*backend), run(*reference)), 1e-4);
+        EXPECT_LT(relative_error(run(*backend), run(*reference)), 1e-4 + 5 * GetParam().weight_error);
+      }
+    }
+  }
+}
+
+TEST_P(Products, EqualTheTwinForMiddleAndLargeBatchesOfWidthsThatFillNoTile) {
+  for (const DTypeInfo& type : kDTypes) {
+    const int columns = type.block_values == 256 ? 768 : type.block_values == 32 ? 160 : 144;
+    const RandomTensor gate(type.type, 48, columns, random), up(type.type, 48, columns, random);
+    const Floats gate_bias = random_floats(48, random), up_bias = random_floats(48, random);
+    for (const int tokens : {3, 17, 41, 130}) {
+      const Floats in = random_floats(tokens * columns, random);
+      const auto run = [&](Backend& on, bool gated) {
+        const Linear first{on.load_matrix({&gate.view(), 1}), upload(on, gate_bias)};
+        const Linear second{on.load_matrix({&up.view(), 1}), gated ? upload(on, up_bias) : nullptr};
+        const DeviceRows rows(on, in, columns), out(on, Floats(tokens * 48, 1), 48);
+        gated ? on.activate(rows, Norm{}, first, second, Activation::kSilu, out)
+              : on.project(rows, Norm{}, second, out, Write::kAdd);
+        return out.values();
+      };
+      for (const bool gated : {false, true}) {
+        EXPECT_LT(relative_error(run(*backend, gated), run(*reference, gated)), (gated ? 3 : 1) * kRoundedInputs)
+            << type.name << " × " << tokens;
+      }
+    }
+  }
+}
+
+TEST_P(Products, TakeActivationsFarOutsideTheRangeOfF16) {
+  for (const DType type : {DType::kF16, DType::kBF16, DType::kQ4_K}) {
+    const RandomTensor weights(type, 32, kColumns, random);
+    for (const float spread : {1e-12F, 1e12F}) {
+      for (const int tokens : {2, 130}) {
+        const Floats in = random_floats(tokens * kColumns, random, 0, spread);
+        EXPECT_LT(relative_error(project(*backend, weights.view(), in), project(*reference, weights.view(), in)),
+                  kRoundedInputs);
       }
     }
   }
@@ -126,18 +159,18 @@ TEST_P(Products, TakeTransposedWeightsAndZeroInputs) {
   const Floats values = dequantize(stored.view());
   Floats in(kColumns);
   in[3] = 1;
-  EXPECT_EQ(project(*backend, weights, in), Floats(&values[3 * 80 + 16], &values[3 * 80 + 64]));
+  EXPECT_LE(relative_error(project(*backend, weights, in), {&values[3 * 80 + 16], 48}), GetParam().weight_error);
   EXPECT_EQ(project(*backend, RandomTensor(DType::kQ4_K, 32, kColumns, random).view(), Floats(kColumns)), Floats(32));
 }
 
-TEST_P(Products, EmbeddingsComeBackOutOfTheRepackedMatrixExactly) {
+TEST_P(Products, EmbeddingsComeBackOutOfTheRepackedMatrix) {
   std::vector<int32_t> ids(75);
   std::iota(ids.begin(), ids.end(), 0);
   for (const DTypeInfo& type : kDTypes) {
     const RandomTensor table(type.type, 75, kColumns, random);
     const DeviceRows out(*backend, 75, kColumns);
     backend->embed(*backend->load_matrix({&table.view(), 1}), ids, out, Write::kReplace);
-    EXPECT_EQ(out.values(), dequantize(table.view())) << type.name;
+    EXPECT_LE(relative_error(out.values(), dequantize(table.view())), GetParam().weight_error) << type.name;
   }
 }
 

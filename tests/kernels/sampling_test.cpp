@@ -1,7 +1,6 @@
 #include <map>
 
 #include "support/backends.h"
-#include "support/random_tensor.h"
 
 namespace pagoda {
 namespace {
@@ -14,7 +13,10 @@ class Sampler : public test::BackendTest {
   Sample draw(Backend& on, const Sampling& sampling, double at) {
     const Draw draw{0, &sampling, at, prompt, answer, banned};
     Sample sample;
-    on.sample(test::DeviceRows(on, logits, kVocabulary), {&draw, 1}, {&sample, 1});
+    const DeviceRows rows(on, logits, static_cast<int>(logits.size()));
+    on.sample(rows, {&draw, 1}, {&sample, 1});
+    on.submit();
+    on.wait();
     return sample;
   }
 
@@ -27,7 +29,7 @@ class Sampler : public test::BackendTest {
 
   TokenId likeliest() const { return static_cast<TokenId>(std::ranges::max_element(logits) - logits.begin()); }
 
-  std::vector<float> logits = test::random_floats(kVocabulary, random, 0, 3);
+  std::vector<float> logits = random_floats(kVocabulary, random, 0, 3);
   std::vector<TokenId> prompt, answer, banned;
 };
 TEST_ON_ALL_BACKENDS(Sampler);
@@ -50,6 +52,17 @@ TEST_P(Sampler, DrawsEachTokenAsOftenAsTheTwin) {
     auto difference = counts(*reference, sampling);
     for (const auto& [token, count] : counts(*backend, sampling)) difference[token] -= count;
     for (const auto& [token, count] : difference) ASSERT_LE(std::abs(count), 1) << "token " << token;
+  }
+}
+
+TEST_P(Sampler, KeepsToTheLikeliestOfARealVocabulary) {
+  logits = random_floats(128'256, random);
+  const std::vector<TokenId> likely{128'255, 0, 77'777};
+  for (const TokenId token : likely) logits[token] = 16 - static_cast<float>(token) * 1e-6F;
+  for (const Sampling& sampling : std::vector<Sampling>{{.temperature = 9, .top_k = 3}, {.top_p = 0.9}}) {
+    std::vector<TokenId> drawn;
+    for (const double at : {0.15, 0.5, 0.85}) drawn.push_back(draw(*backend, sampling, at).token);
+    EXPECT_TRUE(std::ranges::is_permutation(drawn, likely));
   }
 }
 

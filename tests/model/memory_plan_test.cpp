@@ -17,7 +17,7 @@ constexpr uint64_t kGiB = 1 << 30;
 // For Qwen2.5-7B with 4 GiB of weights.
 MemoryPlan plan(uint64_t available_bytes, const MemoryWishes& wishes = {}) {
   const Architecture model{.layers = 28, .heads = 28, .kv_heads = 4, .head_dim = 128, .context = 32768};
-  return plan_memory(model, 4 * kGiB, available_bytes, wishes);
+  return plan_memory(model, 4 * kGiB, {available_bytes}, wishes);
 }
 
 TEST(MemoryPlan, TheDefaultPoolIsAQuarterOfWhatTheWeightsLeave) {
@@ -46,6 +46,14 @@ TEST(MemoryPlan, WhatCannotBeMetSaysWhatWould) {
   EXPECT_THAT([] { plan(5 * kGiB, {.pool_tokens = UINT64_MAX}); }, fails_with("18,720", "--kv-tokens"));
   EXPECT_THAT([] { plan(5 * kGiB, {.pool_bytes = 100}); }, fails_with("100 B", "896.0 KiB"));
   EXPECT_THAT([] { plan(8 * kGiB, {.context_tokens = 99, .pool_tokens = 64}); }, fails_with("99", "holds 64"));
+}
+
+TEST(MemoryPlan, OnAGpuThePoolTakesAllThatIsLeftAndARefusalSaysWhatWouldFit) {
+  const Architecture model{.layers = 28, .heads = 28, .kv_heads = 4, .head_dim = 128, .context = 32768};
+  const MemoryRoom card{.available_bytes = 12 * kGiB, .working_bytes = kGiB, .is_vram = true};
+  EXPECT_EQ(plan_memory(model, 4 * kGiB, card, {}).pool_pages, 7 * kGiB / 57'344 / kPageTokens);
+  EXPECT_THAT([&] { plan_memory(model, 15 * kGiB, card, {}); },
+              fails_with("15.0 GiB", "1.0 GiB more", "12.0 GiB free", "up to 10.8 GiB", "--device cpu"));
 }
 
 TEST(MemoryPlan, EveryPlanFitsTheMachineAndHoldsItsContext) {

@@ -26,7 +26,7 @@ double error_against_transformers(const std::string& family, const std::string& 
   for (size_t i = 0; i < golden.at("positions").size(); ++i) {
     const int end = golden["positions"][i].get<int>() + 1;
     model.step({.chunks = {{std::span(tokens).subspan(done, end - done), done, table}}, .draws = {{0, &sampling}}});
-    worst = std::max(worst, test::relative_error(model.logits(0), golden["logits"][i].get<std::vector<float>>()));
+    worst = std::max(worst, relative_error(model.logits(0), golden["logits"][i].get<std::vector<float>>()));
     done = end;
   }
   return done > 0 ? worst : INFINITY;
@@ -45,10 +45,7 @@ TEST(ForwardPass, OnThePlainTwinEqualsTransformers) { expect_every_family_within
 class Logits : public test::BackendTest {};
 TEST_ON_ALL_BACKENDS(Logits);
 
-// The cache is rounded to F16, and with AVX512-BF16 so are a BF16 model's activations, to BF16.
-TEST_P(Logits, EqualTransformersWithinRounding) {
-  expect_every_family_within(GetParam() == cpu::InstructionSet::kAvx512Bf16 ? 0.1 : 0.01, *backend);
-}
+TEST_P(Logits, EqualTransformersWithinRounding) { expect_every_family_within(GetParam().logit_error, *backend); }
 
 TEST_P(Logits, RowsOfTheEmbeddingWithoutATokenAreNeverDrawn) {
   const ModelFiles files(test::golden("models/qwen3"));

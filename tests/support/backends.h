@@ -3,53 +3,45 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <cmath>
+#include <functional>
 #include <random>
-#include <span>
+#include <string>
+#include <vector>
 
-#include "kernels/cpu/cpu_backend.h"
 #include "kernels/reference/reference_backend.h"
+#include "kernels/reference/specimens.h"
 
 namespace pagoda::test {
 
-class BackendTest : public testing::TestWithParam<cpu::InstructionSet> {
+// Errors are as `relative_error` measures them.
+struct TestedBackend {
+  std::string name;
+  std::function<std::unique_ptr<Backend>(int threads)> make;  // none if this machine cannot run it
+  double logit_error;                                         // of a tiny model, against transformers
+  double weight_error = 0;                                    // from rounding weights to F16
+  double batch_error = 0;                                     // between two ways to cut the same work
+
+  friend std::ostream& operator<<(std::ostream& out, const TestedBackend& backend) { return out << backend.name; }
+};
+
+// Each test program links its own list: the CPU's instruction sets, or CUDA.
+std::vector<TestedBackend> tested_backends();
+
+class BackendTest : public testing::TestWithParam<TestedBackend> {
  protected:
   void SetUp() override {
-    if (std::ranges::count(cpu::supported_instruction_sets(), GetParam()) == 0) {
-      GTEST_SKIP() << "this CPU lacks " << name_of(GetParam());
-    }
+    if (!GetParam().make) GTEST_SKIP() << "this machine lacks " << GetParam().name;
     backend = make_backend(3);
   }
 
-  static std::unique_ptr<Backend> make_backend(int threads) { return make_cpu_backend(threads, GetParam()); }
+  static std::unique_ptr<Backend> make_backend(int threads) { return GetParam().make(threads); }
 
   std::unique_ptr<Backend> backend;
   std::unique_ptr<Backend> reference = make_reference_backend();
   std::mt19937 random{7};
 };
 
-inline std::string backend_name(const testing::TestParamInfo<cpu::InstructionSet>& test) {
-  std::string name(name_of(test.param));
-  std::ranges::replace_if(name, [](char c) { return !std::isalnum(c); }, '_');
-  return name;
-}
-
-// The largest difference, as a share of the expected values' root mean square. NaN counts as infinite.
-inline double relative_error(std::span<const float> actual, std::span<const float> expected) {
-  double largest = actual.size() == expected.size() ? 0 : INFINITY;
-  double squares = 0;
-  for (size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
-    largest = std::max<double>(largest, std::isnan(actual[i]) ? INFINITY : std::abs(actual[i] - expected[i]));
-    squares += double{expected[i]} * expected[i];
-  }
-  return largest / std::sqrt(squares / static_cast<double>(expected.size()));
-}
-
 }  // namespace pagoda::test
 
-#define TEST_ON_ALL_BACKENDS(Suite)                                                                             \
-  INSTANTIATE_TEST_SUITE_P(Cpu, Suite,                                                                          \
-                           testing::Values(cpu::InstructionSet::kAvx2, cpu::InstructionSet::kAvx2Vnni,          \
-                                           cpu::InstructionSet::kAvx512Vnni, cpu::InstructionSet::kAvx512Bf16), \
-                           test::backend_name)
+#define TEST_ON_ALL_BACKENDS(Suite) \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, testing::ValuesIn(test::tested_backends()), testing::PrintToStringParamName())

@@ -11,7 +11,11 @@
 
 namespace pagoda::test {
 
-inline std::filesystem::path golden(std::string_view name) { return std::filesystem::path(PAGODA_GOLDEN_DIR) / name; }
+// The variable is for tests that were built on another machine.
+inline std::filesystem::path golden(std::string_view name) {
+  const char* moved = std::getenv("PAGODA_GOLDEN_DIR");
+  return std::filesystem::path(moved ? moved : PAGODA_GOLDEN_DIR) / name;
+}
 
 class ScratchDir {
  public:

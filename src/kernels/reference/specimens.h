@@ -1,15 +1,16 @@
-// Seeded random weights of any type, and activations to go with them.
+// Seeded random weights of any type, activations to go with them, and a measure of error: all that it takes to compare
+// a backend with the plain twin.
 #pragma once
 
-#include <bit>
-#include <cstring>
+#include <algorithm>
+#include <cmath>
 #include <random>
 #include <vector>
 
 #include "kernels/backend.h"
 #include "kernels/codec.h"
 
-namespace pagoda::test {
+namespace pagoda {
 
 inline std::vector<float> random_floats(size_t count, std::mt19937& random, float mean = 0, float spread = 1) {
   std::normal_distribution<float> normal(mean, spread);
@@ -79,4 +80,15 @@ class DeviceRows {
   Buffer buffer_;
 };
 
-}  // namespace pagoda::test
+// The largest difference, as a share of the expected values' root mean square. NaN counts as infinite.
+inline double relative_error(std::span<const float> actual, std::span<const float> expected) {
+  double largest = actual.size() == expected.size() ? 0 : INFINITY;
+  double squares = 0;
+  for (size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
+    largest = std::max<double>(largest, std::isnan(actual[i]) ? INFINITY : std::abs(actual[i] - expected[i]));
+    squares += double{expected[i]} * expected[i];
+  }
+  return largest == 0 ? 0 : largest / std::sqrt(squares / static_cast<double>(expected.size()));
+}
+
+}  // namespace pagoda

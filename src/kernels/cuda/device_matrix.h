@@ -1,0 +1,33 @@
+// A matrix in VRAM, repacked from a model file's tensors.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kernels/cuda/queue.h"
+
+namespace pagoda::cuda {
+
+class DeviceMatrix final : public Matrix {
+ public:
+  // A run of rows of one type.
+  struct Part {
+    DType type;
+    int first_row;
+    int rows;
+    int padded_columns;
+    WeightView weights;
+    Memory<std::byte> memory;
+  };
+
+  DeviceMatrix(std::span<const TensorView> tensors, Queue& queue, int threads);
+
+  std::span<const Part> parts() const { return parts_; }
+
+  static size_t packed_bytes(const TensorView& tensor);
+
+ private:
+  std::vector<Part> parts_;
+};
+
+}  // namespace pagoda::cuda

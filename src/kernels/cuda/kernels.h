@@ -1,0 +1,65 @@
+// The table of kernels, which the sources in device/ fill in, whether nvcc compiles them or the emulation.
+#pragma once
+
+#include <array>
+
+#include "kernels/cuda/arguments.h"
+
+namespace pagoda::cuda {
+
+struct Kernel {
+  const void* entry = nullptr;
+  int threads = 0;  // the most in a block, and the usual number
+  int shared_bytes = 0;
+  bool operator==(const Kernel&) const = default;
+};
+
+template <class Arguments>
+struct KernelFor : Kernel {};
+
+inline constexpr int kProductWarps = 8;
+inline constexpr std::array kProductTokens{8, 16, 32};  // that one block multiplies
+
+inline constexpr int kFinishColumns = 1024;  // of a block
+
+inline constexpr std::array kHeadDims{64, 128, 256};  // other sizes are padded to the next
+inline constexpr int kNarrowRows = 16;
+constexpr int wide_rows(int head_dim) { return head_dim > 128 ? 64 : 128; }
+
+struct Kernels {
+  KernelFor<PrepareArguments> prepare;
+  KernelFor<FinishArguments> finish;
+  KernelFor<SelectArguments> select;
+
+  KernelFor<EmbedArguments> embed;
+  KernelFor<ProductArguments> product[kDTypes.size()][kProductTokens.size()];
+  KernelFor<ExpandArguments> expand[kDTypes.size()];
+
+  KernelFor<TurnsArguments> turns;
+  KernelFor<StoreArguments> store;
+  KernelFor<CopyPagesArguments> copy_pages;
+
+  KernelFor<AttendArguments> attend_narrow[kHeadDims.size()];
+  KernelFor<AttendArguments> attend_wide[kHeadDims.size()];
+  KernelFor<MergeArguments> merge;
+
+  KernelFor<SampleArguments> sample;
+};
+
+void add_row_kernels(Kernels& kernels);
+void add_weight_kernels(Kernels& kernels);
+void add_cache_kernels(Kernels& kernels);
+void add_attention_kernels(Kernels& kernels);
+void add_sample_kernel(Kernels& kernels);
+
+inline Kernels all_kernels() {
+  Kernels kernels;
+  add_row_kernels(kernels);
+  add_weight_kernels(kernels);
+  add_cache_kernels(kernels);
+  add_attention_kernels(kernels);
+  add_sample_kernel(kernels);
+  return kernels;
+}
+
+}  // namespace pagoda::cuda

@@ -1,0 +1,43 @@
+// The host's side of sampling: settings go to the device, and tokens come back.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "kernels/cuda/queue.h"
+
+namespace pagoda::cuda {
+
+class Sampler {
+ public:
+  explicit Sampler(Queue& queue);
+
+  // At most once a step.
+  void sample(Rows logits, std::span<const Draw> draws, std::span<Sample> out);
+
+  // Fills in the samples of a flight that has finished.
+  void collect(int flight);
+
+  // On the device: what the last step that sampled drew.
+  const Drawn* previous() const { return previous_.get(); }
+
+ private:
+  struct Flight {
+    Memory<Drawn> pinned;
+    std::vector<DrawSettings> settings;
+    std::span<Sample> out;
+  };
+
+  DrawSettings settings_of(const Draw& draw, int vocabulary);
+  void list_adjustments(const Draw& draw, int vocabulary);
+
+  Queue& queue_;
+  Memory<Drawn> drawn_;
+  Memory<Drawn> previous_;
+  std::array<Flight, kFlights> flights_;
+  std::vector<Adjustment> adjustments_;
+  std::vector<int> places_;  // by token: 1 plus its index in the adjustments, or 0
+};
+
+}  // namespace pagoda::cuda

@@ -45,6 +45,7 @@ TEST_P(Sampler, DrawsEachTokenAsOftenAsTheTwin) {
            {.temperature = 0.7, .top_k = 40, .top_p = 0.9},
            {.temperature = 2, .top_k = 5},
            {.top_p = 0.6},
+           {.temperature = 3, .top_p = 0.8},
            {.top_k = 5000, .min_p = 0.2},
            {.logit_bias = {{5, 12}, {40, -100}}},
            {.repetition_penalty = 1.1, .presence_penalty = -0.5, .frequency_penalty = 0.4},

@@ -77,13 +77,18 @@ struct Attend {
     }
   }
 
+  // Piece 2 × step + `odd`. Written so, the steps need only four addresses in registers.
+  static DEVICE std::byte* step_at(std::byte* rows, int row, int step, int odd) {
+    return piece_at(rows, row, step % 4 * 2 + odd) + step / 4 * 128;
+  }
+
   static DEVICE void score(int stage, Scores& scores) {
     const int lane = lane_index();
     UNROLLED_FOR (step, kDim / 16) {
-      const Words query = load_matrices<false>(piece_at(queries(), first_row() + lane % 16, 2 * step + lane / 16));
+      const Words query = load_matrices<false>(step_at(queries(), first_row() + lane % 16, step, lane / 16));
       UNROLLED_FOR (page, kWarpTokens / 16) {
         const int token = first_token() + 16 * page + lane / 16 * 8 + lane % 8;
-        const Words key = load_matrices<false>(piece_at(keys(stage), token, 2 * step + lane / 8 % 2));
+        const Words key = load_matrices<false>(step_at(keys(stage), token, step, lane / 8 % 2));
         mma(scores[2 * page], query, key[0], key[1]);
         mma(scores[2 * page + 1], query, key[2], key[3]);
       }
@@ -120,7 +125,7 @@ struct Attend {
       }
       const int token = first_token() + 16 * page + lane_index() % 16;
       UNROLLED_FOR (step, kDim / 16) {
-        const Words value = load_matrices<true>(piece_at(values(stage), token, 2 * step + lane_index() / 16));
+        const Words value = load_matrices<true>(step_at(values(stage), token, step, lane_index() / 16));
         mma(state.sums[2 * step], weights, value[0], value[1]);
         mma(state.sums[2 * step + 1], weights, value[2], value[3]);
       }

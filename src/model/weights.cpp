@@ -74,6 +74,8 @@ Weights load_weights(const Checkpoint& checkpoint, Backend& backend) {
         .down = load.linear({layer.down}),
     });
   }
+  // Reading a tensor also maps its neighbours' pages, including those of tensors that were done.
+  for (const auto& [name, tensor] : checkpoint.files->tensors()) checkpoint.files->release(tensor);
   return weights;
 }
 

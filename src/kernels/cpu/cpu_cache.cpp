@@ -9,7 +9,7 @@
 namespace pagoda::cpu {
 namespace {
 
-constexpr int kReadyPages = 32;   // resident before the first request
+constexpr int kReadyPages = 24;   // resident before the first request
 constexpr int kGroupRows = 96;    // that share one read of the keys and values, and still fit the L2 cache
 constexpr int kStoreTokens = 16;  // in one task
 constexpr int kTasksAThread = 4;  // the fewest that keep threads evenly busy
@@ -24,14 +24,17 @@ CpuCache::CpuCache(const AttentionShape& shape, Rope rope, int pages, const Vect
       pool_(pool),
       head_values_(2 * kExtentPages * kPageTokens * shape.head_dim),
       extent_values_(head_values_ * shape.layers * shape.kv_heads),
-      pages_(map_memory(ceil_div(pages, kExtentPages) * extent_values_ * sizeof(uint16_t))),
+      arena_bytes_(ceil_div(pages, kExtentPages) * extent_values_ * sizeof(uint16_t)),
+      pages_(map_memory(arena_bytes_)),
       workspaces_(pool.threads()) {
   reach(static_cast<PageId>(std::min(pages, kReadyPages) - 1));
 }
 
-// The pool hands out the lowest pages first.
+// The pool hands out the lowest pages first. A page lies all over its extent, so this stays an extent ahead, and each
+// new page pays for a share of it and not one for the whole.
 void CpuCache::reach(PageId page) {
-  const size_t bytes = (index_of(page) / kExtentPages + 1) * extent_values_ * sizeof(uint16_t);
+  const size_t page_bytes = extent_values_ / kExtentPages * sizeof(uint16_t);
+  const size_t bytes = std::min(arena_bytes_, (index_of(page) + kExtentPages) * page_bytes);
   if (bytes <= resident_bytes_) return;
   make_resident({pages_.get() + resident_bytes_, pages_.get() + bytes}, pool_);
   resident_bytes_ = bytes;

@@ -46,6 +46,7 @@ class CpuCache final : public KvCache {
   ThreadPool& pool_;
   size_t head_values_;  // in one extent: the keys and values of one head in one layer
   size_t extent_values_;
+  size_t arena_bytes_;
   Memory pages_;
   size_t resident_bytes_ = 0;
 

@@ -9,7 +9,8 @@
 namespace pagoda::cpu {
 namespace {
 
-constexpr int kReadyPages = 24;   // resident before the first request
+constexpr size_t kReadyBytes = 80 << 20;  // of the arena, resident before the first request
+
 constexpr int kGroupRows = 96;    // that share one read of the keys and values, and still fit the L2 cache
 constexpr int kStoreTokens = 16;  // in one task
 constexpr int kTasksAThread = 4;  // the fewest that keep threads evenly busy
@@ -27,17 +28,21 @@ CpuCache::CpuCache(const AttentionShape& shape, Rope rope, int pages, const Vect
       arena_bytes_(ceil_div(pages, kExtentPages) * extent_values_ * sizeof(uint16_t)),
       pages_(map_memory(arena_bytes_)),
       workspaces_(pool.threads()) {
-  reach(static_cast<PageId>(std::min(pages, kReadyPages) - 1));
+  grow_resident(kReadyBytes);
+}
+
+void CpuCache::grow_resident(size_t bytes) {
+  bytes = std::min(bytes, arena_bytes_);
+  if (bytes <= resident_bytes_) return;
+  make_resident({pages_.get() + resident_bytes_, pages_.get() + bytes}, pool_);
+  resident_bytes_ = bytes;
 }
 
 // The pool hands out the lowest pages first. A page lies all over its extent, so this stays an extent ahead, and each
 // new page pays for a share of it and not one for the whole.
 void CpuCache::reach(PageId page) {
   const size_t page_bytes = extent_values_ / kExtentPages * sizeof(uint16_t);
-  const size_t bytes = std::min(arena_bytes_, (index_of(page) + kExtentPages) * page_bytes);
-  if (bytes <= resident_bytes_) return;
-  make_resident({pages_.get() + resident_bytes_, pages_.get() + bytes}, pool_);
-  resident_bytes_ = bytes;
+  grow_resident((index_of(page) + kExtentPages) * page_bytes);
 }
 
 HeadPages CpuCache::head_pages(int layer, int kv_head) const {

@@ -32,6 +32,7 @@ class CpuCache final : public KvCache {
   };
 
   HeadPages head_pages(int layer, int kv_head) const;
+  void grow_resident(size_t bytes);
   void reach(PageId page);
   void copy_page(const PageCopy& copy);
   void compute_turns(int token);

@@ -133,6 +133,7 @@ void Scheduler::schedule(Line::iterator sequence, int end) {
   if (!request.has_drawn) request.cached_tokens = std::max(0, request.cached_tokens - (end - begin));
   step_.work.push_back(
       {request.id, sequence->choice, sequence->tokens, sequence->table.pages(), begin, end, request.cached_tokens});
+  sequence->last_work = scheduled_.size();
   scheduled_.emplace_back(sequence);
 }
 
@@ -148,7 +149,8 @@ void Scheduler::advance() {
     if (!work.draws()) continue;
 
     if (!sequence.request->has_drawn) open_answer(*sequence.request, work.tokens);
-    sequence.tokens.push_back(pending_token(static_cast<int>(drawing_.size()) - 1));
+    sequence.last_draw = drawing_.size() - 1;
+    sequence.tokens.push_back(pending_token(static_cast<int>(sequence.last_draw)));
   }
   advanced_load_ = step_load_;
   step_.copies.clear();
@@ -198,10 +200,11 @@ void Scheduler::stop_running(Sequence& sequence) {
 void Scheduler::remove(Line& line, Line::iterator sequence) {
   if (&line == &running_) stop_running(*sequence);
   if (--sequence->request->sequences == 0) requests_.erase(RequestId{sequence->request->id});
-  for (std::vector<Member>* members : {&scheduled_, &drawing_}) {
-    std::ranges::replace_if(
-        *members, [&](const Member& member) { return member && &**member == &*sequence; }, Member());
-  }
+  const auto vacate = [&](std::vector<Member>& members, size_t place) {
+    if (place < members.size() && members[place] && &**members[place] == &*sequence) members[place].reset();
+  };
+  vacate(scheduled_, sequence->last_work);
+  vacate(drawing_, sequence->last_draw);
   line.erase(sequence);
   pool_is_full_ = false;
 }

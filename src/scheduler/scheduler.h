@@ -80,6 +80,8 @@ class Scheduler {
     int choice;
     std::vector<TokenId> tokens;
     BlockTable table;
+    size_t last_work = 0;  // where it last stood in `scheduled_` and `drawing_`
+    size_t last_draw = 0;
 
     int length() const { return static_cast<int>(tokens.size()); }
     int uncomputed() const { return length() - table.computed(); }

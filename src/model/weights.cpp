@@ -75,7 +75,9 @@ Weights load_weights(const Checkpoint& checkpoint, Backend& backend) {
     });
   }
   // Reading a tensor also maps its neighbours' pages, including those of tensors that were done.
-  for (const auto& [name, tensor] : checkpoint.files->tensors()) checkpoint.files->release(tensor);
+  if (const ModelFiles* files = checkpoint.files) {
+    for (const auto& [name, tensor] : files->tensors()) files->release(tensor);
+  }
   return weights;
 }
 

@@ -9,6 +9,7 @@
 #include "formats/config.h"
 #include "formats/diagnose.h"
 #include "formats/model_files.h"
+#include "kernels/codec.h"
 #include "model/family.h"
 #include "model/rope.h"
 
@@ -198,9 +199,19 @@ uint64_t Checkpoint::weights_bytes() const {
   return bytes;
 }
 
+void widen_output_after_layer_norm(Checkpoint& checkpoint) {
+  const TensorView stored = checkpoint.output ? checkpoint.output : checkpoint.embedding;
+  if (checkpoint.architecture.norm != NormKind::kLayer || !is_quantized(stored.type)) return;
+  checkpoint.widened_output = std::make_shared<const std::vector<float>>(dequantize(stored));
+  checkpoint.output = {DType::kF32, stored.rows, stored.columns,
+                       std::as_bytes(std::span(*checkpoint.widened_output)).data()};
+}
+
 Checkpoint read_checkpoint(const ModelFiles& files) {
   files.expect_weights();
-  return CheckpointReader(files, family_of(files)).read();
+  Checkpoint checkpoint = CheckpointReader(files, family_of(files)).read();
+  widen_output_after_layer_norm(checkpoint);
+  return checkpoint;
 }
 
 }  // namespace pagoda

@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "formats/model_files.h"
+#include "kernels/reference/specimens.h"
 #include "model/family.h"
 #include "support/errors.h"
 #include "support/files.h"
@@ -233,6 +234,20 @@ TEST(Checkpoint, AStoredOutputIsTiedOnlyIfItEqualsTheEmbedding) {
   copy.tensors["lm_head.weight"] = copy.tensors.at("model.embed_tokens.weight");
   EXPECT_FALSE(copy.read().output);
   EXPECT_TRUE(Variant("llama", {{"tie_word_embeddings", true}}).read().output);
+}
+
+TEST(Checkpoint, AQuantisedOutputBecomesFloatsAfterALayerNormOnly) {
+  std::mt19937 random(1);
+  const RandomTensor embedding(DType::kQ6_K, 3, 256, random);
+  Checkpoint checkpoint{.embedding = embedding.view()};
+  widen_output_after_layer_norm(checkpoint);
+  EXPECT_FALSE(checkpoint.output);
+
+  checkpoint.architecture.norm = NormKind::kLayer;
+  widen_output_after_layer_norm(checkpoint);
+  EXPECT_EQ(checkpoint.output.type, DType::kF32);
+  EXPECT_EQ(dequantize(checkpoint.output), dequantize(embedding.view()));
+  EXPECT_EQ(checkpoint.weights_bytes(), 3 * (210 + 256 * 4));
 }
 
 }  // namespace

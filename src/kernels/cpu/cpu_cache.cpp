@@ -68,7 +68,7 @@ void CpuCache::begin_step(const Batch& batch) {
   drawn_.make(batch, Queries::kDrawn, group_queries);
 }
 
-// Keys lie across the slots, so all of them are copied. The slots past `copy.tokens` are written before they are read.
+// Keys lie across the slots, so all of them are copied. Those past `copy.tokens` are masked until they are written.
 void CpuCache::copy_page(const PageCopy& copy) {
   reach(copy.to);
   pool_.run(shape_.layers * shape_.kv_heads, [&](int head, int /*thread*/) {

@@ -1,5 +1,10 @@
-add_executable(scheduler_bench scheduler_bench.cpp)
-target_link_libraries(scheduler_bench PRIVATE scheduler)
+# A program for each NAME_bench.cpp.
+add_library(ceilings OBJECT ceilings.cpp)
+target_link_libraries(ceilings PRIVATE kernels)
 
-add_executable(kernel_bench kernel_bench.cpp ceilings.cpp)
-target_link_libraries(kernel_bench PRIVATE kernels CLI11::CLI11)
+file(GLOB benchmarks CONFIGURE_DEPENDS *_bench.cpp)
+foreach(source IN LISTS benchmarks)
+  cmake_path(GET source STEM name)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ceilings engine text CLI11::CLI11)
+endforeach()

@@ -38,6 +38,9 @@ struct Sample {
   std::vector<TokenLogprob> top;  // likeliest first
 };
 
+// Which of a prompt's final hidden states make its embedding.
+enum class Pooling { kLast, kMean, kFirst };
+
 enum class FinishReason { kStop, kLength };
 
 }  // namespace pagoda

@@ -7,8 +7,10 @@
 #include <optional>
 #include <vector>
 
+#include "base/constraint.h"
 #include "base/ids.h"
 #include "base/sampling.h"
+#include "base/share.h"
 
 namespace pagoda {
 
@@ -24,6 +26,16 @@ struct Generation {
   Sampling sampling;
   uint64_t seed = 0;
   CacheGroup cache_group{};
+  Share share;
+  int model = 0;  // an index into the engine's
+  int adapter = kNoAdapter;
+  std::shared_ptr<const Constraint> constraint;  // each choice follows a clone of it
+
+  // Also reports the logprob of each prompt token after the first. It needs `sampling.top_logprobs`.
+  bool scores_prompt = false;
+
+  // Asks for the prompt's embedding instead of an answer. It comes in one event, with `finish` set and no token.
+  std::optional<Pooling> pooling;
 };
 
 // One token of one choice. An end token is reported too, with `finish` set.
@@ -31,7 +43,10 @@ struct TokenEvent {
   int choice = 0;
   Sample sample;
   std::optional<FinishReason> finish;
-  int cached_tokens = 0;  // of the prompt, that the request did not compute; the same in all its events
+  int cached_tokens = 0;              // of the prompt, that the request did not compute; the same in all its events
+  double queue_seconds = 0;           // from `submit` until its first step; likewise
+  std::vector<Sample> prompt_scores;  // in the request's first event
+  std::vector<float> embedding;       // not scaled to unit length
 };
 
 // Called on the engine's thread, so it must be quick and must not throw. It may still be called for a step that was

@@ -5,35 +5,16 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
+#include "base/error.h"  // SCAFFOLD
 #include "base/tensor.h"
 #include "kernels/batch.h"
+#include "kernels/cache.h"
+#include "kernels/rows.h"
 #include "kernels/settings.h"
 
 namespace pagoda {
-
-// Floats in the device's memory. Only the backend may look inside.
-using Buffer = std::shared_ptr<float[]>;
-
-// Activations in a buffer, a row for each token. There is room for `width` rounded up to a multiple of 16.
-struct Rows {
-  float* data = nullptr;
-  int count = 0;
-  int width = 0;
-  size_t stride = 0;
-
-  constexpr float* operator[](int row) const { return data + row * stride; }
-  Rows first(int rows) const { return {data, rows, width, stride}; }
-  bool operator==(const Rows&) const = default;
-};
-
-// Without scales, it leaves its input as it is.
-struct Norm {
-  NormKind kind = NormKind::kRms;
-  float epsilon = 0;
-  Buffer scales;
-  Buffer bias;
-};
 
 // Weights of outputs × inputs, in the backend's own layout.
 class Matrix {
@@ -41,41 +22,53 @@ class Matrix {
   virtual ~Matrix() = default;
 };
 
+// What one adapter adds to some outputs of a matrix: scale × up(down(x)). Its values are F32, F16 or BF16.
+struct LowRank {
+  int adapter = 0;
+  int first_output = 0;  // a multiple of 16
+  TensorView down;       // rank × inputs
+  TensorView up;         // outputs × rank
+  float scale = 1;
+};
+
+// What all adapters add to one matrix, in the backend's own layout.
+class Updates {
+ public:
+  virtual ~Updates() = default;
+};
+
 struct Linear {
   std::unique_ptr<Matrix> weights;
   Buffer bias;
+  std::unique_ptr<Updates> updates;
+};
+
+// A matrix of outputs × inputs, or a norm's scales. Either part is empty where the family has none.
+struct Affine {
+  TensorView weight;
+  TensorView bias;
+};
+
+struct ExpertTensors {
+  Affine gate, up, down;
+};
+
+// A feed-forward layer in which each token goes through the `active` experts that the router scores highest. Their
+// weights are a softmax over those alone if `renormalised`, and otherwise over all.
+struct MixtureTensors {
+  Affine router;
+  std::vector<ExpertTensors> experts;  // all of one shape, and of the same types
+  int active = 0;
+  bool renormalised = true;
+  Activation activation = Activation::kSilu;
+};
+
+class Mixture {
+ public:
+  virtual ~Mixture() = default;
 };
 
 enum class Write { kReplace, kAdd };
-
-struct AttentionShape {
-  int layers = 0;
-  int heads = 0;
-  int kv_heads = 0;
-  int head_dim = 0;  // a multiple of 16, up to kMaxHeadDim
-  bool operator==(const AttentionShape&) const = default;
-};
-
-inline constexpr int kMaxHeadDim = 256;
-
-// Whose attention is wanted: every token's, or only that of the tokens before the batch's draws.
-enum class Queries { kAll, kDrawn };
-
-// The pool's pages, in the backend's own layout, and attention through the block tables.
-class KvCache {
- public:
-  virtual ~KvCache() = default;
-
-  // Makes the batch's page copies and plans its attention. The batch must last until the step is submitted.
-  virtual void begin_step(const Batch& batch) = 0;
-
-  // A row of `qkv` holds a token's query heads, then its key heads, then its value heads. Normalises and rotates
-  // each query in place, and each key, and writes keys and values to their pages. It may overwrite the keys.
-  virtual void store(int layer, Rows qkv, const Norm& query_norm, const Norm& key_norm) = 0;
-
-  // Causal attention. `out` gets a row for each of `queries`.
-  virtual void attend(int layer, Rows qkv, Queries queries, Rows out) = 0;
-};
 
 // What a GPU's own memory can hold.
 class Vram {
@@ -105,7 +98,27 @@ class Backend {
 
   // One matrix from the rows of all `parts`. They may differ in type; all but the last have a multiple of 16 rows.
   virtual std::unique_ptr<Matrix> load_matrix(std::span<const TensorView> parts) = 0;
-  virtual std::unique_ptr<KvCache> make_cache(const AttentionShape& shape, const Rope& rope, int pages) = 0;
+  virtual std::unique_ptr<Updates> load_updates(std::span<const LowRank> /*updates*/) { throw Error("SCAFFOLD"); }
+  virtual std::unique_ptr<Mixture> load_mixture(const MixtureTensors& /*tensors*/) { throw Error("SCAFFOLD"); }
+
+  // The arena must outlive the caches in it. Each group's layers must fit a page.
+  virtual std::unique_ptr<PageArena> make_arena(const ArenaShape& shape) {
+    struct Scaffold final : PageArena {
+      ArenaShape value;
+      const ArenaShape& shape() const override { return value; }
+      std::shared_ptr<std::byte[]> allocate_host(size_t) override { throw Error("SCAFFOLD"); }
+      void read(PageId, std::span<std::byte>) override { throw Error("SCAFFOLD"); }
+      void write(PageId, std::span<const std::byte>) override { throw Error("SCAFFOLD"); }
+      void wait() override {}
+    };
+    auto arena = std::make_unique<Scaffold>();
+    arena->value = shape;
+    return arena;
+  }
+  virtual std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, PageArena& arena) {  // SCAFFOLD
+    return make_cache(spec.shape, spec.ropes[0], arena.shape().pages);
+  }
+  virtual std::unique_ptr<KvCache> make_cache(const AttentionShape&, const Rope&, int) { throw Error("SCAFFOLD"); }
 
   // out[i] = table[ids[i]]
   virtual void embed(const Matrix& table, std::span<const int32_t> ids, Rows out, Write write) = 0;
@@ -113,12 +126,25 @@ class Backend {
   // out[i] = in[indices[i]]
   virtual void select(Rows in, std::span<const int> indices, Rows out) = 0;
 
+  // out = scale × norm(in). `out` may be `in`.
+  virtual void normalize(Rows /*in*/, const Norm& /*norm*/, float /*scale*/, Rows /*out*/, Write /*write*/) {
+    throw Error("SCAFFOLD");
+  }
+
+  // Until the next call, row i of each product also gets the updates of `adapters[i]`. With no list, none does.
+  virtual void use_adapters(std::span<const int> /*adapters*/) {}  // SCAFFOLD
+
   // out = linear(norm(in))
   virtual void project(Rows in, const Norm& norm, const Linear& linear, Rows out, Write write) = 0;
 
   // out = activation(gate(x)) × up(x), where x = norm(in). Without a gate, out = activation(up(x)).
   virtual void activate(Rows in, const Norm& norm, const Linear& gate, const Linear& up, Activation activation,
                         Rows out) = 0;
+
+  // out += mixture(norm(in)). `out` may be `in`.
+  virtual void mix(Rows /*in*/, const Norm& /*norm*/, const Mixture& /*mixture*/, Rows /*out*/) {
+    throw Error("SCAFFOLD");
+  }
 
   // One sample for each row of `logits`. `out` is filled by the time that the step has been waited for.
   virtual void sample(Rows logits, std::span<const Draw> draws, std::span<Sample> out) = 0;

@@ -7,7 +7,8 @@ namespace pagoda {
 
 enum class NormKind { kRms, kLayer };
 
-enum class Activation { kSilu, kGeluTanh };
+// With kClampedSwish, a gated layer gives (up + 1) × gate × σ(1.702 × gate), where gate is at most 7 and up within ±7.
+enum class Activation { kSilu, kGeluTanh, kClampedSwish };
 
 // Rotary position embedding. Pair i of a head turns by position × frequencies[i].
 struct Rope {

@@ -133,8 +133,8 @@ Architecture read_architecture(const ModelFiles& files, const Family& family) {
 
   if (!family.learned_positions) {
     const RopeSettings rope = is_gguf ? read_gguf_rope(files, config, model) : read_json_rope(config, model);
-    model.rope = make_rope(rope, model.head_dim);
-    model.rope.interleaved = is_gguf && family.interleaved_in_gguf;
+    model.ropes[0] = make_rope(rope, model.head_dim);
+    model.ropes[0].interleaved = is_gguf && family.interleaved_in_gguf;
     model.context = std::max(model.context, stretched_context(rope));
   }
   refuse_window(config, model);

@@ -13,6 +13,11 @@ struct Family;
 
 inline constexpr int kMaxContextTokens = 1 << 24;  // float32 holds every position up to here exactly
 
+struct LayerSettings {
+  int window = 0;  // in tokens; 0 for full attention
+  int rope = 0;    // an index into the architecture's
+};
+
 struct Architecture {
   std::string family;
   int layers = 0;
@@ -26,7 +31,12 @@ struct Architecture {
   NormKind norm = NormKind::kRms;
   float norm_epsilon = 0;
   Activation activation = Activation::kSilu;
-  Rope rope;
+  float embedding_scale = 1;
+  float score_scale = 0;  // 0 for head_dim^−½
+  std::vector<Rope> ropes{Rope{}};
+  std::vector<LayerSettings> pattern{LayerSettings{}};  // repeats through the layers
+
+  const LayerSettings& settings_of(int layer) const { return pattern[layer % pattern.size()]; }
 };
 
 // All but `vocabulary`, which the embedding decides. Throws an Error for any setting that we cannot honour.

@@ -7,17 +7,12 @@
 #include <vector>
 
 #include "base/tensor.h"
+#include "kernels/backend.h"
 #include "model/architecture.h"
 
 namespace pagoda {
 
 class ModelFiles;
-
-// A matrix of outputs × inputs, or a norm's scales. Either part is empty where the family has none.
-struct Affine {
-  TensorView weight;
-  TensorView bias;
-};
 
 struct LayerTensors {
   Affine attention_norm, query, key, value, query_norm, key_norm, attention_out;

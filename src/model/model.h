@@ -9,6 +9,7 @@
 #include "kernels/backend.h"
 #include "kernels/batch.h"
 #include "model/checkpoint.h"
+#include "model/page_layout.h"
 #include "model/weights.h"
 
 namespace pagoda {
@@ -17,9 +18,15 @@ namespace pagoda {
 class Model {
  public:
   // Repacks the weights, so the files may be closed afterwards. Ids from `token_count` up are never sampled.
-  Model(const Checkpoint& checkpoint, Backend& backend, int pool_pages, int token_count);
+  Model(const Checkpoint& checkpoint, Backend& backend, std::shared_ptr<PageArena> arena, int token_count,
+        CacheTypes types);
+
+  // With an arena of its own.
+  Model(const Checkpoint& checkpoint, Backend& backend, int pool_pages, int token_count, CacheTypes types = {});
 
   const Architecture& architecture() const { return architecture_; }
+  std::span<const LayerGroup> groups() const { return groups_; }
+  PageArena& arena() { return *arena_; }
 
   int max_batch_tokens() const { return backend_.max_batch_tokens(); }
 
@@ -37,27 +44,42 @@ class Model {
     return finish();
   }
 
+  // Of the step that was finished last: `hidden` floats for each token of the chunks that wanted their states. Starting
+  // such a step waits for it.
+  std::span<const float> states() const { return results_[(finished_ - 1) % 2].states; }
+
   // The logits behind one of the last step's draws.
   std::vector<float> logits(int draw) const;
 
  private:
   struct Activations {
-    Rows hidden, qkv, attended, activated, drawn_hidden, logits;
+    Rows hidden, qkv, attended, activated, added, drawn_hidden, logits;
 
     Activations(const Architecture& a, int batch_tokens);  // their shapes, without memory
-    std::array<Rows*, 6> all() { return {&hidden, &qkv, &attended, &activated, &drawn_hidden, &logits}; }
+    std::array<Rows*, 7> all() { return {&hidden, &qkv, &attended, &activated, &added, &drawn_hidden, &logits}; }
+  };
+
+  struct Result {
+    std::vector<Sample> samples;
+    std::vector<float> states;
   };
 
   void forward(const Batch& batch, std::span<Sample> samples);
+  void read_states(const Batch& batch, std::vector<float>& states);
   void list_tokens(const Batch& batch);
   Rows embed();
-  void attend(int layer, Rows in, Queries queries, Rows out);
+  Rows finish_for_draws(const Batch& batch, Rows hidden);
+  void store(int layer, Rows hidden);
+  void attend(int layer, Queries queries, Rows hidden);
   void feed_forward(int layer, Rows hidden);
+  void add_to(Rows hidden, Rows in, const Linear& linear, const Norm& after);
 
   Architecture architecture_;
   Backend& backend_;
   int token_count_;
   Weights weights_;
+  std::shared_ptr<PageArena> arena_;
+  std::vector<LayerGroup> groups_;
   std::unique_ptr<KvCache> cache_;
 
   // Room for the largest batch.
@@ -68,8 +90,10 @@ class Model {
   std::vector<int32_t> positions_;
   std::vector<int> chunk_last_rows_;
   std::vector<int> drawn_rows_;
+  std::vector<int> adapters_;  // of each row; none if no row has one
+  std::vector<int> drawn_adapters_;
 
-  std::array<std::vector<Sample>, 2> samples_;  // of even and odd steps
+  std::array<Result, 2> results_;  // of even and odd steps
   uint64_t started_ = 0;
   uint64_t finished_ = 0;
 };

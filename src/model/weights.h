@@ -14,11 +14,15 @@ struct LayerWeights {
   Linear qkv;
   Norm query_norm;
   Norm key_norm;
+  std::vector<float> sinks;
   Linear attention_out;
+  Norm after_attention_norm;  // if it has scales, of what attention adds to the hidden state
   Norm ffn_norm;
   Linear gate;
   Linear up;
   Linear down;
+  std::unique_ptr<Mixture> mixture;  // in place of the three above
+  Norm after_ffn_norm;
 };
 
 struct Weights {

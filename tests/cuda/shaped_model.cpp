@@ -22,7 +22,7 @@ ShapedModel::ShapedModel(const ModelShape& shape, const Recipe& recipe) {
   Architecture& a = checkpoint_.architecture = pattern.architecture;
   std::tie(a.layers, a.hidden, a.ffn, a.vocabulary) = std::tie(shape.layers, shape.hidden, shape.ffn, shape.vocabulary);
   std::tie(a.heads, a.kv_heads, a.head_dim) = std::tie(shape.heads, shape.kv_heads, shape.head_dim);
-  if (!a.rope.frequencies.empty()) a.rope.frequencies = make_rope({}, a.head_dim).frequencies;
+  if (!a.ropes[0].frequencies.empty()) a.ropes[0].frequencies = make_rope({}, a.head_dim).frequencies;
 
   checkpoint_.embedding = matrix_like({pattern.embedding}, recipe.precise, a.vocabulary, a.hidden).weight;
   checkpoint_.positions = matrix_like({pattern.positions}, recipe.usual, kLearnedPositions, a.hidden).weight;

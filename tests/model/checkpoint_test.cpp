@@ -103,10 +103,10 @@ INSTANTIATE_TEST_SUITE_P(Checkpoint, EachFamily, testing::Values("llama", "qwen2
 TEST_P(EachFamily, BothFormatsGiveOneArchitecture) {
   EXPECT_EQ(folder_.architecture.family, GetParam());
   EXPECT_EQ(shape_of(gguf_.architecture), shape_of(folder_.architecture));
-  expect_close(gguf_.architecture.rope.frequencies, folder_.architecture.rope.frequencies);
-  EXPECT_FLOAT_EQ(gguf_.architecture.rope.magnitude, folder_.architecture.rope.magnitude);
-  EXPECT_FALSE(folder_.architecture.rope.interleaved);
-  EXPECT_EQ(gguf_.architecture.rope.interleaved, GetParam() == "llama");
+  expect_close(gguf_.architecture.ropes[0].frequencies, folder_.architecture.ropes[0].frequencies);
+  EXPECT_FLOAT_EQ(gguf_.architecture.ropes[0].magnitude, folder_.architecture.ropes[0].magnitude);
+  EXPECT_FALSE(folder_.architecture.ropes[0].interleaved);
+  EXPECT_EQ(gguf_.architecture.ropes[0].interleaved, GetParam() == "llama");
 }
 
 TEST_P(EachFamily, BothFormatsGiveTheSameMatrices) {
@@ -125,7 +125,7 @@ TEST_P(EachFamily, HasThePartsOfItsKind) {
     const LayerTensors& layer = checkpoint->layers[0];
     EXPECT_EQ(bool(checkpoint->output), GetParam() == "llama");
     EXPECT_EQ(bool(checkpoint->positions), is_gpt2);
-    EXPECT_EQ(checkpoint->architecture.rope.frequencies.empty(), is_gpt2);
+    EXPECT_EQ(checkpoint->architecture.ropes[0].frequencies.empty(), is_gpt2);
     EXPECT_EQ(bool(layer.gate.weight), !is_gpt2);
     EXPECT_EQ(bool(layer.ffn_norm.bias), is_gpt2);
     EXPECT_EQ(bool(layer.key.bias), is_gpt2 || GetParam() == "qwen2");
@@ -142,7 +142,7 @@ TEST_P(EachFamily, CountsEveryByteOnce) {
 TEST(Rope, FrequenciesAreThoseOfTransformers) {
   for (const Json& reference : golden_json("rope.json")) {
     SCOPED_TRACE(reference["config"].dump());
-    const Rope rope = Variant("llama", reference["config"]).architecture().rope;
+    const Rope rope = Variant("llama", reference["config"]).architecture().ropes[0];
     expect_close(rope.frequencies, reference["frequencies"].get<std::vector<float>>());
     EXPECT_FLOAT_EQ(rope.magnitude, reference["magnitude"].get<float>());
   }
@@ -154,7 +154,7 @@ TEST(Rope, YarnStretchesTheContext) {
 
 TEST(Rope, AGgufFactorWithoutATypeIsLinear) {
   const Architecture model = gguf_architecture(GgufWriter().real("llama.rope.scale_linear", 4));
-  EXPECT_EQ(model.rope.frequencies[0], 0.25F);
+  EXPECT_EQ(model.ropes[0].frequencies[0], 0.25F);
   EXPECT_EQ(model.kv_heads, 4);
 }
 

@@ -23,10 +23,27 @@ struct TokenScores {
   std::vector<ScoredToken> top;  // likeliest first
 };
 
+// A stretch of what the model wrote, without its markup. Stretches of one kind that follow each other belong together,
+// but each `kCall` starts a call of its own.
+struct Piece {
+  enum class Kind {
+    kContent,
+    kReasoning,
+    kCall,       // the function's whole name
+    kArguments,  // part of the JSON text of the latest call's arguments
+  };
+
+  Kind kind = Kind::kContent;
+  std::string text;  // whole UTF-8 characters, and at least one
+
+  bool operator==(const Piece&) const = default;
+};
+
 // A stretch of one choice's answer, or all of it.
 struct Delta {
-  int choice = 0;  // prompt × choices_per_prompt + the choice of that prompt
-  std::string text;
+  int choice = 0;    // prompt × choices_per_prompt + the choice of that prompt
+  std::string text;  // SCAFFOLD
+  std::vector<Piece> pieces;
   std::vector<TokenScores> scores;  // one for each token, if logprobs were asked for
   std::optional<FinishReason> finish;
 };

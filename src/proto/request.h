@@ -45,6 +45,23 @@ struct SamplingWishes {
   }
 };
 
+// A function that the model may call. The chat template learns of it through the conversation's `tools`.
+struct Tool {
+  std::string name;
+  std::shared_ptr<const Json> parameters;  // a JSON schema; never null
+  bool strict = false;                     // the arguments must follow it, even in a call that the model chose to make
+};
+
+enum class ToolChoice { kAuto, kNone, kRequired };
+
+// What an answer may hold, after any reasoning.
+struct AnswerRules {
+  std::vector<Tool> tools;  // only those that may be called: a request that names a function keeps just that one
+  ToolChoice tool_choice = ToolChoice::kAuto;
+  bool parallel_calls = true;
+  std::shared_ptr<const Json> schema;  // if set, the content is JSON that follows it
+};
+
 struct Request {
   std::string model;  // empty if the client names none
   std::vector<Prompt> prompts;
@@ -56,6 +73,7 @@ struct Request {
   std::vector<std::string> stop_strings;
   std::vector<TokenId> stop_tokens;
 
+  AnswerRules rules;
   SamplingWishes sampling;
   std::optional<uint64_t> seed;
 

@@ -32,7 +32,7 @@ pagoda_layer(base USES fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Thre
 pagoda_layer(proto USES base)
 pagoda_layer(kvpool USES base)
 pagoda_layer(scheduler USES kvpool)
-pagoda_layer(kernels USES base EXCEPT cpu/vector/kernels.cpp cuda/runtime/)
+pagoda_layer(kernels USES base EXCEPT "cpu/vector/.*cpp" cuda/runtime/)
 pagoda_layer(formats USES base LIBRARIES CURL::libcurl OpenSSL::Crypto)
 pagoda_layer(text USES proto formats LIBRARIES PkgConfig::pcre2 PkgConfig::utf8proc)
 pagoda_layer(model USES kernels formats)

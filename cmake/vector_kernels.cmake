@@ -1,6 +1,8 @@
 # Compiles the CPU's vector kernels once for each instruction set, into a namespace of that name.
+file(GLOB_RECURSE vector_sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/src/kernels/cpu/vector/*.cpp")
+
 function(pagoda_vector_kernels name highway_target vnni)
-  add_library(kernels_${name} OBJECT "${PROJECT_SOURCE_DIR}/src/kernels/cpu/vector/kernels.cpp")
+  add_library(kernels_${name} OBJECT ${vector_sources})
   target_include_directories(kernels_${name} PRIVATE $<TARGET_PROPERTY:kernels,INCLUDE_DIRECTORIES>)
   target_link_libraries(kernels_${name} PRIVATE base hwy::hwy)
   # Highway would otherwise ask for AES and carry-less multiplication too, which virtual machines may hide.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "kernels/cpu/vector_kernels.h"
+#include "kernels/cpu/attention_kernels.h"
 
 namespace pagoda::cpu {
 

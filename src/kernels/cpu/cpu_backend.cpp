@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "kernels/cpu/cpu_arena.h"
 #include "kernels/cpu/cpu_cache.h"
 #include "kernels/cpu/multiplier.h"
 #include "kernels/cpu/packed_matrix.h"
@@ -43,8 +44,12 @@ class CpuBackend final : public HostBackend {
     return std::make_unique<PackedMatrix>(parts, arena_, pool_);
   }
 
-  std::unique_ptr<KvCache> make_cache(const AttentionShape& shape, const Rope& rope, int pages) override {
-    return std::make_unique<CpuCache>(shape, rope, pages, kernels_, pool_);
+  std::unique_ptr<PageArena> make_arena(const ArenaShape& shape) override {
+    return std::make_unique<CpuArena>(shape, pool_);
+  }
+
+  std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, PageArena& arena) override {
+    return make_cpu_cache(spec, arena, set_, pool_);
   }
 
   void embed(const Matrix& table, std::span<const int32_t> ids, Rows out, Write write) override {

@@ -15,13 +15,23 @@ constexpr int kGroupRows = 96;    // that share one read of the keys and values,
 constexpr int kStoreTokens = 16;  // in one task
 constexpr int kTasksAThread = 4;  // the fewest that keep threads evenly busy
 
+AttentionKernels kernels_for(InstructionSet set) {
+  if (set == InstructionSet::kAvx2) return avx2::attention_kernels();
+  if (set == InstructionSet::kAvx2Vnni) return avx2_vnni::attention_kernels();
+  return avx512::attention_kernels();
+}
+
 }  // namespace
 
-CpuCache::CpuCache(const AttentionShape& shape, Rope rope, int pages, const VectorKernels& kernels, ThreadPool& pool)
+std::unique_ptr<KvCache> make_cpu_cache(const CacheSpec& spec, PageArena& arena, InstructionSet set, ThreadPool& pool) {
+  return std::make_unique<CpuCache>(spec.shape, spec.ropes[0], arena.shape().pages, set, pool);  // SCAFFOLD
+}
+
+CpuCache::CpuCache(const AttentionShape& shape, Rope rope, int pages, InstructionSet set, ThreadPool& pool)
     : shape_(shape),
       group_heads_(shape.heads / shape.kv_heads),
       rope_(std::move(rope)),
-      kernels_(kernels),
+      kernels_(kernels_for(set)),
       pool_(pool),
       head_values_(2 * kExtentPages * kPageTokens * shape.head_dim),
       extent_values_(head_values_ * shape.layers * shape.kv_heads),

@@ -4,17 +4,18 @@
 #include <vector>
 
 #include "kernels/backend.h"
+#include "kernels/cpu/attention_kernels.h"
 #include "kernels/cpu/attention_plan.h"
+#include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/memory.h"
 #include "kernels/cpu/thread_pool.h"
-#include "kernels/cpu/vector_kernels.h"
 
 namespace pagoda::cpu {
 
 // An extent holds its pages for all layers in one piece, so an extent that was never used costs no memory.
 class CpuCache final : public KvCache {
  public:
-  CpuCache(const AttentionShape& shape, Rope rope, int pages, const VectorKernels& kernels, ThreadPool& pool);
+  CpuCache(const AttentionShape& shape, Rope rope, int pages, InstructionSet set, ThreadPool& pool);
 
   void begin_step(const Batch& batch) override;
   void store(int layer, Rows qkv, const Norm& query_norm, const Norm& key_norm) override;
@@ -43,7 +44,7 @@ class CpuCache final : public KvCache {
   AttentionShape shape_;
   int group_heads_;  // query heads for each KV head
   Rope rope_;
-  const VectorKernels& kernels_;
+  AttentionKernels kernels_;
   ThreadPool& pool_;
   size_t head_values_;  // in one extent: the keys and values of one head in one layer
   size_t extent_values_;
@@ -58,5 +59,7 @@ class CpuCache final : public KvCache {
   std::vector<Workspace> workspaces_;  // one a thread
   Scratch partials_;
 };
+
+std::unique_ptr<KvCache> make_cpu_cache(const CacheSpec& spec, PageArena& arena, InstructionSet set, ThreadPool& pool);
 
 }  // namespace pagoda::cpu

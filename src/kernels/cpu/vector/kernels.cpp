@@ -1,5 +1,4 @@
-// The one source file of this folder, compiled once for each instruction set.
-#include "kernels/cpu/vector/attention.h"
+// The table of this folder's kernels, compiled once for each instruction set.
 #include "kernels/cpu/vector/float_tile.h"
 #include "kernels/cpu/vector/logits.h"
 #include "kernels/cpu/vector/product.h"
@@ -11,11 +10,6 @@ namespace pagoda::cpu::PAGODA_ISA {
 VectorKernels vector_kernels(InstructionSet set) {
   VectorKernels kernels{
       .normalize = normalize,
-      .rotate = rotate,
-      .store_token = store_token,
-      .attend_segment = attend_segment,
-      .merge = merge,
-      .finish = finish,
       .find_above = find_above,
       .maximum = maximum,
       .exponentiate = exponentiate,

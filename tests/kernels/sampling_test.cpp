@@ -11,7 +11,7 @@ constexpr int kDraws = 500;
 class Sampler : public test::BackendTest {
  protected:
   Sample draw(Backend& on, const Sampling& sampling, double at) {
-    const Draw draw{0, &sampling, at, prompt, answer, banned};
+    const Draw draw{0, &sampling, at, prompt, answer, banned, allowed, 0, given};
     Sample sample;
     const DeviceRows rows(on, logits, static_cast<int>(logits.size()));
     on.sample(rows, {&draw, 1}, {&sample, 1});
@@ -31,6 +31,8 @@ class Sampler : public test::BackendTest {
 
   std::vector<float> logits = random_floats(kVocabulary, random, 0, 3);
   std::vector<TokenId> prompt, answer, banned;
+  std::vector<uint32_t> allowed;
+  std::optional<TokenId> given;
 };
 TEST_ON_ALL_BACKENDS(Sampler);
 
@@ -81,6 +83,26 @@ TEST_P(Sampler, NeverDrawsABannedToken) {
     for (const double at : {0.0, 0.5, 1 - 1e-16})
       EXPECT_EQ(std::ranges::count(banned, draw(*backend, sampling, at).token), 0);
   }
+}
+
+TEST_P(Sampler, DrawsOnlyWhatTheMaskAllows) {
+  allowed.resize(3);  // so tokens from 96 up are barred too
+  allowed[0] = 1U << 31;
+  allowed[2] = 1U << 5;
+  logits[31] = logits[69] = -40;
+  for (const Sampling& sampling : std::vector<Sampling>{{.logit_bias = {{200, 100}}}, {.top_k = 40}, {.top_p = 0.9}}) {
+    const std::vector drawn{draw(*backend, sampling, 0.0).token, draw(*backend, sampling, 1 - 1e-16).token};
+    EXPECT_TRUE(std::ranges::is_permutation(drawn, std::vector{31, 69}));
+  }
+}
+
+TEST_P(Sampler, AGivenTokenIsScoredAndNotDrawn) {
+  given = 1234;
+  const Sampling sampling{.temperature = 0, .top_logprobs = 1};
+  const Sample actual = draw(*backend, sampling, 0.5);
+  EXPECT_EQ(actual.token, 1234);
+  EXPECT_EQ(actual.top.at(0).token, likeliest());
+  EXPECT_NEAR(actual.logprob - actual.top[0].logprob, logits[1234] - logits[likeliest()], 1e-4);
 }
 
 TEST_P(Sampler, LogprobsAreTheModelsOwn) {

@@ -13,10 +13,25 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLargest = std::numeric_limits<float>::max();
 constexpr float kLeastWeight = 1e-30F;  // anything lighter counts as impossible
 
+// Most words of a mask allow all of their tokens or none.
+void keep_allowed(std::span<float> logits, TokenMask mask) {
+  for (size_t first = 0; first < logits.size(); first += 32) {
+    const std::span<float> run = logits.subspan(first, std::min<size_t>(32, logits.size() - first));
+    const uint32_t word = first / 32 < mask.size() ? mask[first / 32] : 0;
+    if (word == 0) {
+      std::ranges::fill(run, -kInfinity);
+      continue;
+    }
+    for (uint32_t barred = ~word; barred != 0; barred &= barred - 1) {
+      if (const size_t at = std::countr_zero(barred); at < run.size()) run[at] = -kInfinity;
+    }
+  }
+}
+
 }  // namespace
 
 void Sampler::sample(std::span<const float> logits, const Draw& draw, Sample& out) {
-  out.token = choose(adjust(logits, draw), draw);
+  out.token = draw.given ? *draw.given : choose(adjust(logits, draw), draw);
   out.logprob = 0;
   out.top.clear();
   if (draw.sampling->top_logprobs) report_logprobs(logits, *draw.sampling->top_logprobs, out);
@@ -26,7 +41,7 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, const Draw
   const Sampling& sampling = *draw.sampling;
   const bool penalizes =
       sampling.repetition_penalty != 1 || sampling.presence_penalty != 0 || sampling.frequency_penalty != 0;
-  if (!penalizes && sampling.logit_bias.empty() && draw.banned.empty()) return logits;
+  if (!penalizes && sampling.logit_bias.empty() && draw.banned.empty() && draw.allowed.empty()) return logits;
 
   adjusted_.assign(logits.begin(), logits.end());
   const auto known = [&](TokenId token) { return static_cast<size_t>(token) < logits.size(); };
@@ -56,6 +71,7 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, const Draw
   for (const TokenId token : draw.banned) {
     if (known(token)) adjusted_[token] = -kInfinity;
   }
+  if (!draw.allowed.empty()) keep_allowed(adjusted_, draw.allowed);
   return adjusted_;
 }
 

@@ -2,146 +2,105 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <functional>
 #include <numbers>
 #include <numeric>
-#include <tuple>
 #include <vector>
 
 #include "kernels/codec.h"
 #include "kernels/host_backend.h"
+#include "kernels/reference/plain_math.h"
+#include "kernels/reference/reference_cache.h"
 #include "kernels/reference/reference_sampler.h"
 
 namespace pagoda {
 namespace {
 
-using Vector = std::vector<float>;
-
-double dot(std::span<const float> a, const float* b) {
-  double sum = 0;
-  for (size_t i = 0; i < a.size(); ++i) sum += double{a[i]} * b[i];
-  return sum;
-}
-
-Vector normalized(const float* in, int width, const Norm& norm) {
-  Vector x(in, in + width);
-  if (!norm.scales) return x;
-  const double mean = norm.kind == NormKind::kLayer ? std::accumulate(x.begin(), x.end(), 0.0) / width : 0;
-  for (float& value : x) value = static_cast<float>(value - mean);
-  const double spread = std::sqrt(dot(x, x.data()) / width + norm.epsilon);
-  for (int i = 0; i < width; ++i)
-    x[i] = static_cast<float>(x[i] / spread * norm.scales[i]) + (norm.bias ? norm.bias[i] : 0);
-  return x;
-}
+using reference::dot;
+using reference::normalized;
+using reference::Vector;
 
 double activated(double x, Activation activation) {
   if (activation == Activation::kSilu) return x / (1 + std::exp(-x));
   return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
+double gated(double gate, double up, Activation activation) {
+  if (activation != Activation::kClampedSwish) return activated(gate, activation) * up;
+  gate = std::min(gate, 7.0);
+  return (std::clamp(up, -7.0, 7.0) + 1) * gate / (1 + std::exp(-1.702 * gate));
+}
+
 struct PlainMatrix final : Matrix {
   Vector values;
 };
 
-const float* row_of(const Matrix& matrix, int row, size_t columns) {
-  return &static_cast<const PlainMatrix&>(matrix).values[row * columns];
+Vector times(const Vector& matrix, const Vector& x) {
+  Vector y(matrix.size() / x.size());
+  for (size_t row = 0; row < y.size(); ++row) y[row] = static_cast<float>(dot(x, &matrix[row * x.size()]));
+  return y;
 }
 
-float output_of(const Linear& linear, int row, const Vector& x) {
-  return static_cast<float>(dot(x, row_of(*linear.weights, row, x.size()))) + (linear.bias ? linear.bias[row] : 0);
-}
-
-// Keeps keys and values as floats, slot by slot.
-class PlainCache final : public KvCache {
- public:
-  PlainCache(const AttentionShape& shape, Rope rope) : shape_(shape), rope_(std::move(rope)) {}
-
-  void begin_step(const Batch& batch) override {
-    for (const PageCopy& copy : batch.copies) {
-      for (int layer = 0; layer < shape_.layers; ++layer) {
-        for (int slot = 0; slot < copy.tokens; ++slot)
-          slots_[{layer, copy.to, slot}] = slots_[{layer, copy.from, slot}];
-      }
-    }
-    all_.clear();
-    drawn_.clear();
-    std::vector<Token> lasts;
-    for (const Chunk& chunk : batch.chunks) {
-      for (int at = chunk.position; at < chunk.end(); ++at)
-        all_.push_back({static_cast<int>(all_.size()), at, chunk.table});
-      lasts.push_back(all_.back());
-    }
-    for (const Draw& draw : batch.draws) drawn_.push_back(lasts[draw.chunk]);
-  }
-
-  void store(int layer, Rows qkv, const Norm& query_norm, const Norm& key_norm) override {
-    for (const Token& token : all_) {
-      float* row = qkv[token.row];
-      for (int head = 0; head < shape_.heads + shape_.kv_heads; ++head) {
-        float* values = row + head * shape_.head_dim;
-        std::ranges::copy(normalized(values, shape_.head_dim, head < shape_.heads ? query_norm : key_norm), values);
-        rotate(values, token.position);
-      }
-      slots_[slot(layer, token, token.position)].assign(row + shape_.heads * shape_.head_dim, row + qkv.width);
-    }
-  }
-
-  void attend(int layer, Rows qkv, Queries queries, Rows out) override {
-    for (int row = 0; row < out.count; ++row) {
-      const Token& token = (queries == Queries::kAll ? all_ : drawn_)[row];
-      for (int head = 0; head < shape_.heads; ++head) {
-        attend_head(layer, token, head, qkv[token.row] + head * shape_.head_dim, out[row] + head * shape_.head_dim);
-      }
-    }
-  }
-
- private:
-  struct Token {
-    int row;
-    int position;
-    std::span<const PageId> table;
+struct PlainUpdates final : Updates {
+  struct Part {
+    int adapter, first_output;
+    Vector down, up;
+    float scale;
   };
-  using Slot = std::tuple<int, PageId, int>;
-
-  static Slot slot(int layer, const Token& token, int position) {
-    return {layer, token.table[position / kPageTokens], position % kPageTokens};
-  }
-
-  void rotate(float* head, int position) const {
-    const size_t pairs = rope_.frequencies.size();
-    for (size_t pair = 0; pair < pairs; ++pair) {
-      const float angle = static_cast<float>(position) * rope_.frequencies[pair];
-      float& x = head[rope_.interleaved ? 2 * pair : pair];
-      float& y = head[rope_.interleaved ? 2 * pair + 1 : pairs + pair];
-      std::tie(x, y) = std::pair((x * std::cos(angle) - y * std::sin(angle)) * rope_.magnitude,
-                                 (x * std::sin(angle) + y * std::cos(angle)) * rope_.magnitude);
-    }
-  }
-
-  void attend_head(int layer, const Token& token, int head, const float* query, float* out) const {
-    const size_t size = shape_.head_dim;
-    std::vector<const float*> keys;
-    std::vector<double> scores;
-    for (int at = 0; at <= token.position; ++at) {
-      keys.push_back(&slots_.at(slot(layer, token, at))[head / (shape_.heads / shape_.kv_heads) * size]);
-      scores.push_back(dot({query, size}, keys.back()) / std::sqrt(size));
-    }
-    const double max = std::ranges::max(scores);
-    double total = 0;
-    for (double& score : scores) total += score = std::exp(score - max);
-    for (size_t i = 0; i < size; ++i) {
-      double sum = 0;
-      for (size_t at = 0; at < keys.size(); ++at) sum += scores[at] * keys[at][shape_.kv_heads * size + i];
-      out[i] = static_cast<float>(sum / total);
-    }
-  }
-
-  AttentionShape shape_;
-  Rope rope_;
-  std::map<Slot, Vector> slots_;  // all heads' keys, then their values
-  std::vector<Token> all_;
-  std::vector<Token> drawn_;
+  std::vector<Part> parts;
 };
+
+Vector output_of(const Linear& linear, const Vector& x, int adapter = kNoAdapter) {
+  Vector y = times(static_cast<const PlainMatrix&>(*linear.weights).values, x);
+  for (int i = 0; linear.bias && i < std::ssize(y); ++i) y[i] += linear.bias[i];
+  if (!linear.updates) return y;
+  for (const PlainUpdates::Part& part : static_cast<const PlainUpdates&>(*linear.updates).parts) {
+    if (part.adapter != adapter) continue;
+    const Vector update = times(part.up, times(part.down, x));
+    for (size_t i = 0; i < update.size(); ++i) y[part.first_output + i] += part.scale * update[i];
+  }
+  return y;
+}
+
+Vector output_of(const Linear& gate, const Linear& up, Activation activation, const Vector& x,
+                 int adapter = kNoAdapter) {
+  Vector y = output_of(up, x, adapter);
+  const Vector gates = gate.weights ? output_of(gate, x, adapter) : Vector();
+  for (size_t i = 0; i < y.size(); ++i) {
+    y[i] = static_cast<float>(gate.weights ? gated(gates[i], y[i], activation) : activated(y[i], activation));
+  }
+  return y;
+}
+
+struct PlainMixture final : Mixture {
+  struct Expert {
+    Linear gate, up, down;
+  };
+  Linear router;
+  std::vector<Expert> experts;
+  int active = 0;
+  bool renormalised = true;
+  Activation activation{};
+};
+
+Vector output_of(const PlainMixture& mixture, const Vector& x) {
+  const Vector scores = output_of(mixture.router, x);
+  std::vector<int> order(scores.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](int expert) { return scores[expert]; });
+  const auto weight = [&](int expert) { return std::exp(double{scores[expert]} - scores[order[0]]); };
+  const auto chosen = std::span(order).first(mixture.active);
+  double total = 0;
+  for (const int expert : mixture.renormalised ? chosen : std::span(order)) total += weight(expert);
+
+  Vector sum(x.size());
+  for (const int index : chosen) {
+    const PlainMixture::Expert& expert = mixture.experts[index];
+    const Vector y = output_of(expert.down, output_of(expert.gate, expert.up, mixture.activation, x));
+    for (size_t i = 0; i < sum.size(); ++i) sum[i] += static_cast<float>(weight(index) / total * y[i]);
+  }
+  return sum;
+}
 
 class ReferenceBackend final : public HostBackend {
  public:
@@ -154,32 +113,72 @@ class ReferenceBackend final : public HostBackend {
     return matrix;
   }
 
-  std::unique_ptr<KvCache> make_cache(const AttentionShape& shape, const Rope& rope, int /*pages*/) override {
-    return std::make_unique<PlainCache>(shape, rope);
+  std::unique_ptr<Updates> load_updates(std::span<const LowRank> updates) override {
+    auto plain = std::make_unique<PlainUpdates>();
+    for (const LowRank& update : updates) {
+      plain->parts.push_back(
+          {update.adapter, update.first_output, dequantize(update.down), dequantize(update.up), update.scale});
+    }
+    return plain;
   }
 
+  std::unique_ptr<Mixture> load_mixture(const MixtureTensors& tensors) override {
+    auto mixture = std::make_unique<PlainMixture>();
+    mixture->router = load(tensors.router);
+    for (const auto& [gate, up, down] : tensors.experts) mixture->experts.push_back({load(gate), load(up), load(down)});
+    mixture->active = tensors.active;
+    mixture->renormalised = tensors.renormalised;
+    mixture->activation = tensors.activation;
+    return mixture;
+  }
+
+  std::unique_ptr<PageArena> make_arena(const ArenaShape& shape) override { return reference::make_arena(shape); }
+
+  std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, PageArena& arena) override {
+    return reference::make_cache(spec, arena);
+  }
+
+  std::unique_ptr<KvCache> make_cache(const AttentionShape& shape, const Rope& rope,
+                                      int /*pages*/) override {                                  // SCAFFOLD
+    CacheSpec spec{shape, {}, 1 / std::sqrt(static_cast<float>(shape.head_dim)), {rope}};        // SCAFFOLD
+    for (int layer = 0; layer < shape.layers; ++layer) spec.layers.push_back({.place = layer});  // SCAFFOLD
+    return make_cache(spec, *scaffold_.emplace_back(make_arena({})));                            // SCAFFOLD
+  }  // SCAFFOLD
+  std::vector<std::unique_ptr<PageArena>> scaffold_;  // SCAFFOLD
+
   void embed(const Matrix& table, std::span<const int32_t> ids, Rows out, Write write) override {
-    for (int row = 0; row < out.count; ++row) {
-      for (int i = 0; i < out.width; ++i) put(row_of(table, ids[row], out.width)[i], out[row][i], write);
+    const std::span values = static_cast<const PlainMatrix&>(table).values;
+    for (int row = 0; row < out.count; ++row) put(values.subspan(size_t{1} * ids[row] * out.width), out, row, write);
+  }
+
+  void normalize(Rows in, const Norm& norm, float scale, Rows out, Write write) override {
+    for (int row = 0; row < in.count; ++row) {
+      Vector x = normalized(in[row], in.width, norm);
+      for (float& value : x) value *= scale;
+      put(x, out, row, write);
     }
   }
 
+  void use_adapters(std::span<const int> adapters) override { adapters_.assign(adapters.begin(), adapters.end()); }
+
   void project(Rows in, const Norm& norm, const Linear& linear, Rows out, Write write) override {
     for (int row = 0; row < in.count; ++row) {
-      const Vector x = normalized(in[row], in.width, norm);
-      for (int i = 0; i < out.width; ++i) put(output_of(linear, i, x), out[row][i], write);
+      put(output_of(linear, normalized(in[row], in.width, norm), adapter_of(row)), out, row, write);
     }
   }
 
   void activate(Rows in, const Norm& norm, const Linear& gate, const Linear& up, Activation activation,
                 Rows out) override {
     for (int row = 0; row < in.count; ++row) {
-      const Vector x = normalized(in[row], in.width, norm);
-      for (int i = 0; i < out.width; ++i) {
-        const double y = output_of(up, i, x);
-        out[row][i] = static_cast<float>(gate.weights ? activated(output_of(gate, i, x), activation) * y
-                                                      : activated(y, activation));
-      }
+      put(output_of(gate, up, activation, normalized(in[row], in.width, norm), adapter_of(row)), out, row,
+          Write::kReplace);
+    }
+  }
+
+  void mix(Rows in, const Norm& norm, const Mixture& mixture, Rows out) override {
+    for (int row = 0; row < in.count; ++row) {
+      put(output_of(static_cast<const PlainMixture&>(mixture), normalized(in[row], in.width, norm)), out, row,
+          Write::kAdd);
     }
   }
 
@@ -190,7 +189,23 @@ class ReferenceBackend final : public HostBackend {
   }
 
  private:
-  static void put(float value, float& to, Write write) { to = write == Write::kAdd ? to + value : value; }
+  static void put(std::span<const float> values, Rows out, int row, Write write) {
+    for (int i = 0; i < out.width; ++i) out[row][i] = values[i] + (write == Write::kAdd ? out[row][i] : 0);
+  }
+
+  Linear load(const Affine& tensors) {
+    Linear linear{load_matrix({&tensors.weight, 1})};
+    if (tensors.bias) {
+      const Vector bias = dequantize(tensors.bias);
+      linear.bias = allocate(bias.size());
+      upload(bias, linear.bias.get());
+    }
+    return linear;
+  }
+
+  int adapter_of(int row) const { return adapters_.empty() ? kNoAdapter : adapters_[row]; }
+
+  std::vector<int> adapters_;
 };
 
 }  // namespace

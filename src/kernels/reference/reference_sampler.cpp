@@ -32,6 +32,7 @@ std::vector<float> adjusted(std::span<const float> logits, const Draw& draw) {
       out[token] *= out[token] > 0 ? 1 / sampling.repetition_penalty : sampling.repetition_penalty;
     }
     if (count > 0) out[token] -= sampling.presence_penalty + count * sampling.frequency_penalty;
+    if (!allows(draw.allowed, token)) out[token] = -std::numeric_limits<float>::infinity();
   }
   for (const TokenId token : draw.banned) out[token] = -std::numeric_limits<float>::infinity();
   return out;
@@ -57,7 +58,7 @@ TokenId choose(std::span<const float> logits, const Draw& draw) {
 }  // namespace
 
 Sample reference_sample(std::span<const float> logits, const Draw& draw) {
-  Sample sample{.token = choose(adjusted(logits, draw), draw)};
+  Sample sample{.token = draw.given ? *draw.given : choose(adjusted(logits, draw), draw)};
   if (draw.sampling->top_logprobs) {
     sample.top = likeliest(logits, 1, logits.size());
     sample.logprob = std::ranges::find(sample.top, sample.token, &TokenLogprob::token)->logprob;

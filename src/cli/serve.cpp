@@ -70,10 +70,10 @@ std::vector<std::string> api_names(const std::string& own, const std::vector<std
 void log_plan(const std::string& name, const Architecture& architecture, const MemoryPlan& plan) {
   spdlog::info("model: {} ({}, {} layers)", name, architecture.family, architecture.layers);
   spdlog::info("weights: {}", format_bytes(plan.weights_bytes));
-  spdlog::info("pool: {}, which holds {} tokens at {} each", format_bytes(plan.pool_bytes),
-               format_count(static_cast<uint64_t>(plan.pool_pages) * kPageTokens),
-               format_bytes(plan.kv_bytes_per_token));
-  spdlog::info("context: {} tokens (the model allows {})", format_count(plan.context_tokens),
+  spdlog::info("pool: {}, which holds {} tokens at {} each", format_bytes(plan.pool_bytes()),
+               format_count(static_cast<uint64_t>(plan.arena.pages) * kPageTokens),
+               format_bytes(kv_bytes_per_token(architecture, {})));
+  spdlog::info("context: {} tokens (the model allows {})", format_count(plan.context_tokens[0]),
                format_count(architecture.context));
 }
 
@@ -89,15 +89,15 @@ void serve(const ServeOptions& options) {
   auto files = std::make_unique<ModelFiles>(located.path);
   const Checkpoint checkpoint = read_checkpoint(*files);
   const Architecture& architecture = checkpoint.architecture;
-  const MemoryPlan plan = plan_memory(checkpoint, *backend, options.memory);
+  const MemoryPlan plan = plan_memory({&checkpoint, 1}, *backend, options.memory);
   const GenerationConfig defaults = read_generation_config(*files);
   const Tokenizer tokenizer(*files);
   const Chat chat = load_chat(options.chat_template, *files, tokenizer);
 
   const int token_count = std::min(tokenizer.size(), architecture.vocabulary);
-  Model model(checkpoint, *backend, plan.pool_pages, token_count);
+  Model model(checkpoint, *backend, plan.arena.pages, token_count);
   files.reset();
-  Engine engine(model, plan.pool_pages);
+  Engine engine(model, plan.arena.pages);
 
   log_plan(located.name, architecture, plan);
   spdlog::info("backend: {}", backend->description());
@@ -110,8 +110,8 @@ void serve(const ServeOptions& options) {
               .chat_obstacle = chat.obstacle,
               .defaults = defaults,
               .token_count = token_count,
-              .context_tokens = plan.context_tokens,
-              .pool_pages = plan.pool_pages,
+              .context_tokens = plan.context_tokens[0],
+              .pool_pages = plan.arena.pages,
               .engine = engine});
 }
 

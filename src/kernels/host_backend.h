@@ -9,7 +9,9 @@ namespace pagoda {
 
 class HostBackend : public Backend {
  public:
-  int max_batch_tokens() const final { return 512; }
+  static constexpr int kBatchTokens = 512;
+
+  int max_batch_tokens() const final { return kBatchTokens; }
   Vram* vram() final { return nullptr; }
 
   // An operation is done when it returns.

@@ -1,73 +1,117 @@
 #include "model/memory_plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/ids.h"
+#include "base/layer_group.h"
 #include "base/machine.h"
+#include "base/search.h"
 #include "base/units.h"
 #include "model/model.h"
+#include "model/page_layout.h"
 
 namespace pagoda {
 namespace {
 
-constexpr uint64_t kKvValueBytes = 2;        // f16
 constexpr uint64_t kDefaultPoolShare = 4;    // a quarter; the rest is for the machine's other services
 constexpr uint64_t kMaxPoolPages = 1 << 26;  // a slot's index fits an int
 constexpr uint64_t kModestPoolTokens = 4096;
 
-// Sizes the pool within the memory that the weights leave.
-struct PoolSizer {
-  uint64_t page_bytes;
-  uint64_t spare_bytes;
-  uint64_t default_share;
-
-  uint64_t most_pages() const { return std::min(spare_bytes / page_bytes, kMaxPoolPages); }
-
-  // `purpose` and `flag` say who wants the pages, and how to ask for fewer.
-  uint64_t checked(uint64_t pages, const std::string& purpose, std::string_view flag) const {
-    if (pages <= most_pages()) return pages;
-    throw Error("{} does not fit: the weights leave {} and a token takes {}, so at most {} tokens ({}) fit; lower {}",
-                purpose, format_bytes(spare_bytes), format_bytes(page_bytes / kPageTokens),
-                format_count(most_pages() * kPageTokens), format_bytes(most_pages() * page_bytes), flag);
-  }
-
-  uint64_t pages_for_tokens(uint64_t tokens, std::string_view what, std::string_view flag) const {
-    const uint64_t pages = tokens / kPageTokens + (tokens % kPageTokens != 0 ? 1 : 0);
-    return checked(pages, fmt::format("a {} of {} tokens", what, format_count(tokens)), flag);
-  }
-
-  uint64_t pages_for(const MemoryWishes& wishes) const {
-    if (wishes.pool_tokens) return pages_for_tokens(*wishes.pool_tokens, "pool", "--kv-tokens");
-    if (wishes.pool_bytes) {
-      return checked(*wishes.pool_bytes / page_bytes, "a pool of " + format_bytes(*wishes.pool_bytes), "--kv-size");
+// What the models' tokens cost in pages of one size.
+class Pages {
+ public:
+  Pages(std::span<const ModelSize> models, CacheTypes types) {
+    for (const ModelSize& model : models) architectures_.push_back(model.architecture);
+    shape_ = choose_page_size(architectures_, types);
+    for (const Architecture& model : architectures_) {
+      groups_.push_back(lay_out_pages(model, types, shape_.page_bytes).groups);
+      most_groups_ = std::max(most_groups_, groups_.back().size());
     }
-    const uint64_t usual = std::min(spare_bytes / default_share / page_bytes, kMaxPoolPages);
-    return std::max(usual, pages_for_tokens(wishes.context_tokens.value_or(0), "context", "--context"));
   }
+
+  const ArenaShape& shape() const { return shape_; }
+  uint64_t bytes(uint64_t pages) const { return pages * shape_.page_bytes; }
+  int longest_context() const { return std::ranges::max(architectures_, {}, &Architecture::context).context; }
+
+  uint64_t for_tokens(uint64_t tokens) const {
+    return ceil_div<uint64_t>(std::min(tokens, 2 * kMaxPoolPages * kPageTokens), kPageTokens) * most_groups_;
+  }
+
+  // For one sequence of any of the models.
+  uint64_t for_context(uint64_t tokens) const {
+    int64_t pages = 0;
+    for (size_t model = 0; model < groups_.size(); ++model) {
+      pages = std::max(pages,
+                       pages_to_run(groups_[model], std::min(static_cast<int>(tokens), architectures_[model].context)));
+    }
+    return pages;
+  }
+
+  uint64_t tokens_in(uint64_t pages) const { return pages / most_groups_ * kPageTokens; }
+
+  int context_in(uint64_t pages, size_t model) const {
+    return highest_that(architectures_[model].context,
+                        [&](int tokens) { return std::cmp_less_equal(pages_to_run(groups_[model], tokens), pages); });
+  }
+
+  uint64_t context_in(uint64_t pages) const {
+    return highest_that(longest_context(), [&](int tokens) { return for_context(tokens) <= pages; });
+  }
+
+ private:
+  std::vector<Architecture> architectures_;
+  ArenaShape shape_;
+  std::vector<std::vector<LayerGroup>> groups_;
+  size_t most_groups_ = 0;
 };
 
-void check_wishes(const MemoryWishes& wishes, uint64_t model_context, uint64_t page_bytes) {
+void check_wishes(const MemoryWishes& wishes, const Pages& pages) {
   if (wishes.pool_bytes && wishes.pool_tokens) throw Error("give --kv-size or --kv-tokens, not both");
   if (wishes.pool_tokens == 0U) throw Error("--kv-tokens is 0; it must be at least 1");
-  if (wishes.pool_bytes && *wishes.pool_bytes < page_bytes) {
-    throw Error("--kv-size is {}; it must be at least {}, which is one page of {} tokens",
-                format_bytes(*wishes.pool_bytes), format_bytes(page_bytes), kPageTokens);
+  if (const uint64_t least = pages.bytes(pages.for_tokens(1)); wishes.pool_bytes && *wishes.pool_bytes < least) {
+    throw Error("--kv-size is {}; it must be at least {}, which holds {} tokens", format_bytes(*wishes.pool_bytes),
+                format_bytes(least), kPageTokens);
   }
-  if (wishes.context_tokens && (*wishes.context_tokens == 0 || *wishes.context_tokens > model_context)) {
+  if (wishes.context_tokens &&
+      (*wishes.context_tokens == 0 || std::cmp_greater(*wishes.context_tokens, pages.longest_context()))) {
     throw Error("--context is {}; this model allows from 1 to {} tokens", format_count(*wishes.context_tokens),
-                format_count(model_context));
+                format_count(pages.longest_context()));
   }
 }
 
-Error no_room(uint64_t weights_bytes, uint64_t token_bytes, const MemoryRoom& room) {
+// The pool's pages, within the memory that the weights leave.
+uint64_t size_pool(const Pages& pages, uint64_t spare_bytes, uint64_t default_share, const MemoryWishes& wishes) {
+  const uint64_t most = std::min(spare_bytes / pages.bytes(1), kMaxPoolPages);
+  const auto checked = [&](uint64_t wanted, const std::string& purpose, uint64_t most_tokens, std::string_view flag) {
+    if (wanted <= most) return wanted;
+    throw Error("{} does not fit: the weights leave {} and a token takes {}, so at most {} tokens ({}) fit; lower {}",
+                purpose, format_bytes(spare_bytes), format_bytes(pages.bytes(pages.for_tokens(1)) / kPageTokens),
+                format_count(most_tokens), format_bytes(pages.bytes(most)), flag);
+  };
+  if (const auto tokens = wishes.pool_tokens) {
+    return checked(pages.for_tokens(*tokens), fmt::format("a pool of {} tokens", format_count(*tokens)),
+                   pages.tokens_in(most), "--kv-tokens");
+  }
+  if (const auto bytes = wishes.pool_bytes) {
+    return checked(*bytes / pages.bytes(1), "a pool of " + format_bytes(*bytes), pages.tokens_in(most), "--kv-size");
+  }
+  const uint64_t context = wishes.context_tokens.value_or(0);
+  return std::max(std::min(spare_bytes / default_share / pages.bytes(1), kMaxPoolPages),
+                  checked(pages.for_context(context), fmt::format("a context of {} tokens", format_count(context)),
+                          pages.context_in(most), "--context"));
+}
+
+Error no_room(uint64_t weights_bytes, const Pages& pages, const MemoryRoom& room) {
   if (!room.is_vram) {
     return Error(
         "the weights take {}, which leaves no room for a pool in the {} of memory that is available; free "
         "some memory, or use a smaller model or quantisation",
         format_bytes(weights_bytes), format_bytes(room.available_bytes));
   }
-  const uint64_t rest_bytes = std::min(room.working_bytes + kModestPoolTokens * token_bytes, room.available_bytes);
+  const uint64_t rest_bytes =
+      std::min(room.working_bytes + pages.bytes(pages.for_tokens(kModestPoolTokens)), room.available_bytes);
   return Error(
       "the weights take {} and steps need {} more, but the GPU has {} free; weights of up to {} would fit with a pool "
       "of {} tokens, so use a smaller model or quantisation, or --device cpu",
@@ -77,46 +121,53 @@ Error no_room(uint64_t weights_bytes, uint64_t token_bytes, const MemoryRoom& ro
 
 }  // namespace
 
-MemoryPlan plan_memory(const Architecture& architecture, uint64_t weights_bytes, const MemoryRoom& room,
-                       const MemoryWishes& wishes) {
-  const uint64_t token_bytes = 2 * kKvValueBytes * architecture.layers * architecture.kv_heads * architecture.head_dim;
-  const uint64_t page_bytes = token_bytes * kPageTokens;
-  check_wishes(wishes, architecture.context, page_bytes);
+MemoryPlan plan_memory(std::span<const ModelSize> models, const MemoryRoom& room, const MemoryWishes& wishes) {
+  const Pages pages(models, wishes.types);
+  check_wishes(wishes, pages);
+  MemoryPlan plan{.arena = pages.shape()};
+  for (const ModelSize& model : models) plan.weights_bytes += model.weights_bytes;
 
-  const uint64_t taken_bytes = weights_bytes + room.working_bytes;
-  const PoolSizer sizer{page_bytes, room.available_bytes - taken_bytes, room.is_vram ? 1 : kDefaultPoolShare};
-  const uint64_t pages = taken_bytes < room.available_bytes ? sizer.pages_for(wishes) : 0;
-  if (pages == 0) throw no_room(weights_bytes, token_bytes, room);
+  const uint64_t taken_bytes = plan.weights_bytes + room.working_bytes;
+  if (taken_bytes >= room.available_bytes) throw no_room(plan.weights_bytes, pages, room);
+  const uint64_t pool =
+      size_pool(pages, room.available_bytes - taken_bytes, room.is_vram ? 1 : kDefaultPoolShare, wishes);
+  if (pool < pages.for_tokens(1)) throw no_room(plan.weights_bytes, pages, room);
+  plan.arena.pages = static_cast<int>(pool);
 
-  const uint64_t pool_tokens = pages * kPageTokens;
-  const uint64_t context = wishes.context_tokens.value_or(std::min<uint64_t>(architecture.context, pool_tokens));
-  if (context > pool_tokens) {
+  if (const auto context = wishes.context_tokens; context && pages.for_context(*context) > pool) {
     throw Error("a context of {} tokens takes {}, but the pool holds {} tokens; lower --context or raise {}",
-                format_count(context), format_bytes(round_up<uint64_t>(context, kPageTokens) * token_bytes),
-                format_count(pool_tokens), wishes.pool_bytes ? "--kv-size" : "--kv-tokens");
+                format_count(*context), format_bytes(pages.bytes(pages.for_context(*context))),
+                format_count(pages.context_in(pool)), wishes.pool_bytes ? "--kv-size" : "--kv-tokens");
   }
-  return {.weights_bytes = weights_bytes,
-          .kv_bytes_per_token = token_bytes,
-          .pool_bytes = pages * page_bytes,
-          .pool_pages = static_cast<int>(pages),
-          .context_tokens = static_cast<int>(context)};
+  for (size_t model = 0; model < models.size(); ++model) {
+    plan.context_tokens.push_back(
+        std::min(pages.context_in(pool, model), static_cast<int>(wishes.context_tokens.value_or(kMaxContextTokens))));
+  }
+  return plan;
 }
 
-MemoryPlan plan_memory(const Checkpoint& checkpoint, Backend& backend, const MemoryWishes& wishes) {
-  const Architecture& architecture = checkpoint.architecture;
+MemoryPlan plan_memory(std::span<const Checkpoint> checkpoints, Backend& backend, const MemoryWishes& wishes) {
   Vram* vram = backend.vram();
-  if (!vram) return plan_memory(architecture, checkpoint.weights_bytes(), {available_memory_bytes()}, wishes);
-
-  uint64_t weights_bytes = 0;
-  int rows = (architecture.heads + 2 * architecture.kv_heads) * architecture.head_dim, columns = 0;
-  for (const TensorView& tensor : checkpoint.tensors()) {
-    weights_bytes += tensor.rows == 1 ? tensor.columns * sizeof(float) : vram->matrix_bytes(tensor);
-    rows = std::max(rows, static_cast<int>(tensor.rows));
-    columns = std::max(columns, static_cast<int>(tensor.columns));
+  MemoryRoom room{vram ? vram->free_bytes() : available_memory_bytes(), 0, vram != nullptr};
+  std::vector<ModelSize> models;
+  int rows = 0, columns = 0;
+  for (const Checkpoint& checkpoint : checkpoints) {
+    const Architecture& architecture = checkpoint.architecture;
+    ModelSize& model = models.emplace_back(architecture, vram ? 0 : checkpoint.weights_bytes());
+    if (!vram) {
+      room.working_bytes += estimate_memory(model, {.types = wishes.types}).overhead_bytes;
+      continue;
+    }
+    rows = std::max(rows, (architecture.heads + 2 * architecture.kv_heads) * architecture.head_dim);
+    for (const TensorView& tensor : checkpoint.tensors()) {
+      model.weights_bytes += tensor.rows == 1 ? tensor.columns * sizeof(float) : vram->matrix_bytes(tensor);
+      rows = std::max(rows, static_cast<int>(tensor.rows));
+      columns = std::max(columns, static_cast<int>(tensor.columns));
+    }
+    room.working_bytes += Model::activation_bytes(architecture, backend.max_batch_tokens(), kMaxSequences);
   }
-  const uint64_t working_bytes =
-      Model::activation_bytes(architecture, backend.max_batch_tokens()) + vram->working_bytes(rows, columns);
-  return plan_memory(architecture, weights_bytes, {vram->free_bytes(), working_bytes, /*is_vram=*/true}, wishes);
+  if (vram) room.working_bytes += vram->working_bytes(rows, columns);
+  return plan_memory(models, room, wishes);
 }
 
 }  // namespace pagoda

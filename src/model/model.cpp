@@ -22,17 +22,17 @@ std::unique_ptr<PageArena> own_arena(const Architecture& architecture, Backend& 
 
 }  // namespace
 
-Model::Activations::Activations(const Architecture& a, int batch_tokens)
+Model::Activations::Activations(const Architecture& a, int batch_tokens, int draws)
     : hidden(rows_of(batch_tokens, a.hidden)),
       qkv(rows_of(batch_tokens, (a.heads + 2 * a.kv_heads) * a.head_dim)),
       attended(rows_of(batch_tokens, a.heads * a.head_dim)),
       activated(rows_of(batch_tokens, a.ffn)),
       added(rows_of(batch_tokens, a.hidden)),
-      drawn_hidden(rows_of(kMaxSequences, a.hidden)),
-      logits(rows_of(kMaxSequences, a.vocabulary)) {}
+      drawn_hidden(rows_of(draws, a.hidden)),
+      logits(rows_of(draws, a.vocabulary)) {}
 
-uint64_t Model::activation_bytes(const Architecture& architecture, int batch_tokens) {
-  Activations activations(architecture, batch_tokens);
+uint64_t Model::activation_bytes(const Architecture& architecture, int batch_tokens, int draws) {
+  Activations activations(architecture, batch_tokens, draws);
   uint64_t floats = 0;
   for (const Rows* rows : activations.all()) floats += rows->count * rows->stride;
   return floats * sizeof(float);
@@ -45,7 +45,7 @@ Model::Model(const Checkpoint& checkpoint, Backend& backend, std::shared_ptr<Pag
       token_count_(std::min(token_count, architecture_.vocabulary)),
       weights_(load_weights(checkpoint, backend)),
       arena_(std::move(arena)),
-      rows_(architecture_, backend.max_batch_tokens()) {
+      rows_(architecture_, backend.max_batch_tokens(), kMaxSequences) {
   const Architecture& a = architecture_;
   PageLayout layout = lay_out_pages(a, types, arena_->shape().page_bytes);
   for (int layer = 0; layer < a.layers; ++layer) layout.layers[layer].sinks = weights_.layers[layer].sinks;

@@ -30,8 +30,8 @@ class Model {
 
   int max_batch_tokens() const { return backend_.max_batch_tokens(); }
 
-  // The size of the activations that a model keeps.
-  static uint64_t activation_bytes(const Architecture& architecture, int batch_tokens);
+  // The size of the activations that a step of this many tokens and draws writes.
+  static uint64_t activation_bytes(const Architecture& architecture, int batch_tokens, int draws);
 
   // `start` begins to compute the batch's tokens into their pages. `finish` waits for the oldest step, and returns a
   // sample for each of its draws, valid until the next start. If the model runs ahead, two steps may be unfinished.
@@ -55,7 +55,7 @@ class Model {
   struct Activations {
     Rows hidden, qkv, attended, activated, added, drawn_hidden, logits;
 
-    Activations(const Architecture& a, int batch_tokens);  // their shapes, without memory
+    Activations(const Architecture& a, int batch_tokens, int draws);  // their shapes, without memory
     std::array<Rows*, 7> all() { return {&hidden, &qkv, &attended, &activated, &added, &drawn_hidden, &logits}; }
   };
 

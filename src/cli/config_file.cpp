@@ -1,11 +1,14 @@
 #include "cli/config_file.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/names.h"
 
 namespace pagoda {
 namespace {
@@ -20,12 +23,15 @@ toml::table parse(const std::filesystem::path& path) {
 
 const Setting& setting_for(std::string key, const std::string& origin) {
   std::ranges::replace(key, '_', '-');
-  std::string names;
+  std::vector<std::string> names;
   for (const Setting& setting : all_settings()) {
     if (setting.name == key) return setting;
-    names.append(names.empty() ? "" : ", ").append(setting.name);
+    names.emplace_back(setting.name);
   }
-  throw Error("{}: there is no such setting; the keys are {}", origin, names);
+  if (const std::string_view meant = nearest_name(key, names); !meant.empty()) {
+    throw Error("{}: there is no such setting; did you mean {}?", origin, meant);
+  }
+  throw Error("{}: there is no such setting; the keys are {}", origin, fmt::join(names, ", "));
 }
 
 std::string text_of(const toml::node& node, const std::string& origin) {
@@ -35,7 +41,7 @@ std::string text_of(const toml::node& node, const std::string& origin) {
 }
 
 std::vector<std::string> values_of(const Setting& setting, const toml::node& node, const std::string& origin) {
-  if (setting.kind != SettingKind::kList || !node.is_array()) return {text_of(node, origin)};
+  if (!setting.is_list() || !node.is_array()) return {text_of(node, origin)};
   std::vector<std::string> values;
   for (const toml::node& item : *node.as_array()) values.push_back(text_of(item, origin));
   return values;

@@ -8,12 +8,10 @@
 #include <cstdlib>
 
 #include "base/file.h"
-#include "base/machine.h"
 #include "base/units.h"
+#include "cli/device.h"
 #include "formats/locate.h"
 #include "formats/model_files.h"
-#include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/cuda_backend.h"
 #include "model/model.h"
 #include "server/server.h"
 
@@ -26,22 +24,6 @@ void set_up_process() {
   std::signal(SIGPIPE, SIG_IGN);  // the log's reader may go away
   // Until the server takes over there is nothing to finish: a download resumes.
   for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { std::_Exit(0); });
-}
-
-struct ChosenBackend {
-  std::unique_ptr<Backend> backend;
-  std::string gpu_obstacle;  // why a card that seems to be there is not used
-};
-
-ChosenBackend choose_backend(const ServeOptions& options) {
-  const int threads = options.threads.value_or(available_cores());
-  if (options.device == DeviceChoice::kCpu) return {make_cpu_backend(threads)};
-  try {
-    return {open_cuda_backend(threads)};
-  } catch (const Error& error) {
-    if (options.device == DeviceChoice::kCuda) throw Error("--device cuda needs a usable GPU: {}", error.what());
-    return {make_cpu_backend(threads), has_nvidia_driver() ? error.what() : ""};
-  }
 }
 
 struct Chat {
@@ -85,7 +67,7 @@ void serve(const ServeOptions& options) {
   Server server(options.host, options.port);
   const auto [backend, gpu_obstacle] = choose_backend(options);
 
-  const LocatedModel located = locate_model(options.model);
+  const LocatedModel located = locate_model(options.models[0]);
   auto files = std::make_unique<ModelFiles>(located.path);
   const Checkpoint checkpoint = read_checkpoint(*files);
   const Architecture& architecture = checkpoint.architecture;
@@ -95,7 +77,7 @@ void serve(const ServeOptions& options) {
   const Chat chat = load_chat(options.chat_template, *files, tokenizer);
 
   const int token_count = std::min(tokenizer.size(), architecture.vocabulary);
-  Model model(checkpoint, *backend, plan.arena.pages, token_count);
+  Model model(checkpoint, *backend, plan.arena.pages, token_count, options.memory.types);
   files.reset();
   Engine engine(model, plan.arena.pages);
 

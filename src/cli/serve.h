@@ -14,7 +14,7 @@ namespace pagoda {
 enum class DeviceChoice { kAuto, kCpu, kCuda };
 
 struct ServeOptions {
-  std::string model;
+  std::vector<std::string> models;
   std::string host = "127.0.0.1";
   uint16_t port = 8000;
   DeviceChoice device = DeviceChoice::kAuto;

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/names.h"
 #include "base/units.h"
 
 namespace pagoda {
@@ -21,18 +22,24 @@ int parse_integer(std::string_view text, int min, int max) {
   throw Error("'{}' is not a number from {} to {}", text, min, max);
 }
 
-DeviceChoice parse_device(std::string_view device) {
+DeviceChoice parse_device(std::string_view text) {
+  const std::string device = lower_case(text);
   if (device == "auto") return DeviceChoice::kAuto;
   if (device == "cpu") return DeviceChoice::kCpu;
   if (device == "cuda") return DeviceChoice::kCuda;
-  throw Error("'{}' is not a device; use auto, cpu or cuda", device);
+  throw Error("'{}' is not a device; use auto, cpu or cuda", text);
+}
+
+// llama.cpp writes 0 for the model's own.
+std::optional<uint64_t> parse_context(std::string_view text) {
+  return text == "0" ? std::nullopt : std::optional(parse_count(text));
 }
 
 using Text = const std::string&;
 
 constexpr Setting kSettings[] = {
-    {"model", "", "A folder, a .gguf file, org/name or org/name:Q4_K_M",
-     [](ServeOptions& options, Text text) { options.model = text; }, SettingKind::kModel},
+    {"model", "", "A folder, a .gguf file, org/name or org/name:Q4_K_M; several share one pool",
+     [](ServeOptions& options, Text text) { options.models.push_back(text); }, SettingKind::kModel},
     {"host", "ADDRESS", "The address to listen on (127.0.0.1)",
      [](ServeOptions& options, Text text) { options.host = text; }},
     {"port", "N", "The port to listen on (8000); 0 picks a free one",
@@ -42,12 +49,16 @@ constexpr Setting kSettings[] = {
     {"threads", "N", "Threads for the model (one a core)",
      [](ServeOptions& options, Text text) { options.threads = parse_integer(text, 1, kMaxThreads); }},
     {"context", "N", "Tokens in a prompt and its answer, like 32k (the model's, or what the pool holds)",
-     [](ServeOptions& options, Text text) { options.memory.context_tokens = parse_count(text); }, SettingKind::kText,
+     [](ServeOptions& options, Text text) { options.memory.context_tokens = parse_context(text); }, SettingKind::kText,
      'c'},
     {"kv-size", "SIZE", "The pool's size, like 4GiB (chosen from the free memory)",
      [](ServeOptions& options, Text text) { options.memory.pool_bytes = parse_bytes(text); }},
     {"kv-tokens", "N", "The pool's size in tokens, instead",
      [](ServeOptions& options, Text text) { options.memory.pool_tokens = parse_count(text); }},
+    {"cache-type-k", "TYPE", "How keys are stored: f16, bf16, q8_0, q5_0 or q4_0 (f16)",
+     [](ServeOptions& options, Text text) { options.memory.types.keys = parse_cache_type(text); }},
+    {"cache-type-v", "TYPE", "How values are stored, likewise",
+     [](ServeOptions& options, Text text) { options.memory.types.values = parse_cache_type(text); }},
     {"alias", "NAME", "Another name for the model in the API; may be repeated",
      [](ServeOptions& options, Text text) { options.aliases.push_back(text); }, SettingKind::kList},
     {"chat-template", "FILE", "A Jinja template to use instead of the model's own",
@@ -105,6 +116,12 @@ void apply(const Setting& setting, const Given& given, ServeOptions& options) {
 
 }  // namespace
 
+CacheType parse_cache_type(std::string_view text) {
+  const auto* found = std::ranges::find(kCacheTypes, lower_case(text), &CacheTypeInfo::name);
+  if (found == kCacheTypes.end()) throw Error("'{}' is not a cache type; use f16, bf16, q8_0, q5_0 or q4_0", text);
+  return found->type;
+}
+
 std::span<const Setting> all_settings() { return kSettings; }
 
 Source read_variables() {
@@ -113,7 +130,8 @@ Source read_variables() {
     const std::string name = variable_name(setting);
     const std::string value = variable(name);
     if (value.empty()) continue;
-    source[setting.name] = {setting.kind == SettingKind::kList ? split_at_commas(value) : std::vector{value}, name};
+    const bool is_one_path = setting.kind == SettingKind::kModel && std::filesystem::exists(value);
+    source[setting.name] = {setting.is_list() && !is_one_path ? split_at_commas(value) : std::vector{value}, name};
   }
   return source;
 }
@@ -125,7 +143,7 @@ ServeOptions resolve_settings(std::vector<Source> sources) {
     const auto source = std::ranges::find_if(sources, [&](const Source& s) { return s.contains(setting.name); });
     if (source != sources.end()) apply(setting, source->at(setting.name), options);
   }
-  if (options.model.empty()) throw Error("no model was given; name a folder, a .gguf file or org/name after `serve`");
+  if (options.models.empty()) throw Error("no model was given; name a folder, a .gguf file or org/name after `serve`");
   return options;
 }
 

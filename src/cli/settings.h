@@ -20,9 +20,13 @@ struct Setting {
   void (*apply)(ServeOptions& options, const std::string& value);  // throws Error
   SettingKind kind = SettingKind::kText;
   char short_flag = 0;
+
+  bool is_list() const { return kind != SettingKind::kText && kind != SettingKind::kPath; }
 };
 
 std::span<const Setting> all_settings();
+
+CacheType parse_cache_type(std::string_view text);  // throws Error
 
 // What one place says, by the settings' names.
 struct Given {

@@ -77,9 +77,14 @@ class Vram {
 
   virtual uint64_t free_bytes() = 0;
   virtual uint64_t matrix_bytes(const TensorView& tensor) const = 0;
+  virtual uint64_t mixture_bytes(const MixtureTensors&) const { return 0; }     // SCAFFOLD
+  virtual uint64_t updates_bytes(std::span<const LowRank>) const { return 0; }  // SCAFFOLD
 
   // What the backend takes for itself, if no matrix has more rows or columns than these.
   virtual uint64_t working_bytes(int rows, int columns) const = 0;
+  virtual uint64_t mixture_working_bytes(const MixtureTensors&) const {
+    return 0;
+  }  // SCAFFOLD; on top, for the largest
 };
 
 // Every operation computes a row from that row's inputs alone, and on the CPU in a fixed order. One thread at a time

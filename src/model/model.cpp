@@ -43,17 +43,39 @@ Model::Model(const Checkpoint& checkpoint, Backend& backend, std::shared_ptr<Pag
     : architecture_(checkpoint.architecture),
       backend_(backend),
       token_count_(std::min(token_count, architecture_.vocabulary)),
-      weights_(load_weights(checkpoint, backend)),
+      weights_(std::make_shared<Weights>(load_weights(checkpoint, backend))),
       arena_(std::move(arena)),
       rows_(architecture_, backend.max_batch_tokens(), kMaxSequences) {
+  make_room(types);
+}
+
+Model::Model(const Model& source, std::shared_ptr<PageArena> arena, CacheTypes types)
+    : architecture_(source.architecture_),
+      backend_(source.backend_),
+      token_count_(source.token_count_),
+      weights_(source.weights_),
+      arena_(std::move(arena)),
+      rows_(source.rows_) {
+  make_room(types);
+}
+
+Model Model::with_cache_for(int tokens, CacheTypes types) const {
+  ArenaShape shape = choose_page_size({&architecture_, 1}, types);
+  const auto groups = std::ssize(lay_out_pages(architecture_, types, shape.page_bytes).groups);
+  shape.pages = static_cast<int>(groups) * ceil_div(tokens, kPageTokens);
+  return {*this, backend_.make_arena(shape), types};
+}
+
+void Model::make_room(CacheTypes types) {
   const Architecture& a = architecture_;
   PageLayout layout = lay_out_pages(a, types, arena_->shape().page_bytes);
-  for (int layer = 0; layer < a.layers; ++layer) layout.layers[layer].sinks = weights_.layers[layer].sinks;
+  for (int layer = 0; layer < a.layers; ++layer) layout.layers[layer].sinks = weights_->layers[layer].sinks;
   groups_ = layout.groups;
   const float score_scale = a.score_scale != 0 ? a.score_scale : 1 / std::sqrt(static_cast<float>(a.head_dim));
-  cache_ = backend.make_cache({{a.layers, a.heads, a.kv_heads, a.head_dim}, types, score_scale, a.ropes, layout.layers},
-                              *arena_);
-  for (Rows* rows : rows_.all()) rows->data = buffers_.emplace_back(backend.allocate(rows->count * rows->stride)).get();
+  cache_ = backend_.make_cache(
+      {{a.layers, a.heads, a.kv_heads, a.head_dim}, types, score_scale, a.ropes, layout.layers}, *arena_);
+  for (Rows* rows : rows_.all())
+    rows->data = buffers_.emplace_back(backend_.allocate(rows->count * rows->stride)).get();
 }
 
 Model::Model(const Checkpoint& checkpoint, Backend& backend, int pool_pages, int token_count, CacheTypes types)
@@ -88,15 +110,15 @@ void Model::forward(const Batch& batch, std::span<Sample> samples) {
   if (drawn.count == 0) return;
 
   Rows logits = rows_.logits.first(drawn.count);
-  backend_.project(drawn, weights_.final_norm, weights_.output(), logits, Write::kReplace);
+  backend_.project(drawn, weights_->final_norm, weights_->output(), logits, Write::kReplace);
   logits.width = token_count_;
   backend_.sample(logits, batch.draws, samples);
 }
 
 Rows Model::embed() {
   const Rows hidden = rows_.hidden.first(static_cast<int>(tokens_.size()));
-  backend_.embed(*weights_.embedding.weights, tokens_, hidden, Write::kReplace);
-  if (weights_.positions.weights) backend_.embed(*weights_.positions.weights, positions_, hidden, Write::kAdd);
+  backend_.embed(*weights_->embedding.weights, tokens_, hidden, Write::kReplace);
+  if (weights_->positions.weights) backend_.embed(*weights_->positions.weights, positions_, hidden, Write::kAdd);
   if (const float scale = architecture_.embedding_scale; scale != 1)
     backend_.normalize(hidden, Norm{}, scale, hidden, Write::kReplace);
   return hidden;
@@ -120,12 +142,12 @@ Rows Model::finish_for_draws(const Batch& batch, Rows hidden) {
     attend(layer, Queries::kDrawn, drawn);
     feed_forward(layer, drawn);
   }
-  if (wants_states) backend_.normalize(hidden, weights_.final_norm, 1, hidden, Write::kReplace);
+  if (wants_states) backend_.normalize(hidden, weights_->final_norm, 1, hidden, Write::kReplace);
   return drawn;
 }
 
 void Model::store(int layer, Rows hidden) {
-  const LayerWeights& weights = weights_.layers[layer];
+  const LayerWeights& weights = weights_->layers[layer];
   const Rows qkv = rows_.qkv.first(hidden.count);
   backend_.project(hidden, weights.attention_norm, weights.qkv, qkv, Write::kReplace);
   cache_->store(layer, qkv, weights.query_norm, weights.key_norm);
@@ -133,14 +155,14 @@ void Model::store(int layer, Rows hidden) {
 
 // `hidden` has a row for each of `queries`.
 void Model::attend(int layer, Queries queries, Rows hidden) {
-  const LayerWeights& weights = weights_.layers[layer];
+  const LayerWeights& weights = weights_->layers[layer];
   const Rows attended = rows_.attended.first(hidden.count);
   cache_->attend(layer, rows_.qkv.first(static_cast<int>(tokens_.size())), queries, attended);
   add_to(hidden, attended, weights.attention_out, weights.after_attention_norm);
 }
 
 void Model::feed_forward(int layer, Rows hidden) {
-  const LayerWeights& weights = weights_.layers[layer];
+  const LayerWeights& weights = weights_->layers[layer];
   if (weights.mixture) return backend_.mix(hidden, weights.ffn_norm, *weights.mixture, hidden);
   const Rows activated = rows_.activated.first(hidden.count);
   backend_.activate(hidden, weights.ffn_norm, weights.gate, weights.up, architecture_.activation, activated);

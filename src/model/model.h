@@ -24,6 +24,9 @@ class Model {
   // With an arena of its own.
   Model(const Checkpoint& checkpoint, Backend& backend, int pool_pages, int token_count, CacheTypes types = {});
 
+  // The same weights, with an arena of its own that holds one sequence of `tokens` in every layer.
+  Model with_cache_for(int tokens, CacheTypes types) const;
+
   const Architecture& architecture() const { return architecture_; }
   std::span<const LayerGroup> groups() const { return groups_; }
   PageArena& arena() { return *arena_; }
@@ -64,6 +67,9 @@ class Model {
     std::vector<float> states;
   };
 
+  Model(const Model& source, std::shared_ptr<PageArena> arena, CacheTypes types);
+  void make_room(CacheTypes types);
+
   void forward(const Batch& batch, std::span<Sample> samples);
   void read_states(const Batch& batch, std::vector<float>& states);
   void list_tokens(const Batch& batch);
@@ -77,7 +83,7 @@ class Model {
   Architecture architecture_;
   Backend& backend_;
   int token_count_;
-  Weights weights_;
+  std::shared_ptr<const Weights> weights_;
   std::shared_ptr<PageArena> arena_;
   std::vector<LayerGroup> groups_;
   std::unique_ptr<KvCache> cache_;

@@ -1,0 +1,15 @@
+#include "cli/opened_models.h"
+
+#include "formats/locate.h"
+
+namespace pagoda {
+
+OpenedModels::OpenedModels(const ServeOptions& options) {
+  for (const std::string& model : options.models) {
+    const LocatedModel located = locate_model(model);
+    names.push_back(located.name);
+    checkpoints.push_back(read_checkpoint(files.emplace_back(located.path)));
+  }
+}
+
+}  // namespace pagoda

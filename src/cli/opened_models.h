@@ -1,0 +1,23 @@
+// The models that a command names: found or downloaded, and checked, with no weights loaded yet.
+#pragma once
+
+#include <deque>
+#include <string>
+#include <vector>
+
+#include "cli/serve.h"
+#include "formats/model_files.h"
+#include "model/checkpoint.h"
+
+namespace pagoda {
+
+// Each list has an entry for each model. The adapters are the first model's.
+struct OpenedModels {
+  explicit OpenedModels(const ServeOptions& options);
+
+  std::vector<std::string> names;
+  std::deque<ModelFiles> files;
+  std::vector<Checkpoint> checkpoints;
+};
+
+}  // namespace pagoda

@@ -3,7 +3,6 @@
 
 #include <CLI/CLI.hpp>
 #include <map>
-#include <numeric>
 
 #include "base/machine.h"
 #include "base/units.h"
@@ -17,7 +16,6 @@ namespace {
 using cpu::InstructionSet;
 
 constexpr int kRuns = 5;
-constexpr AttentionShape kShape{.layers = 28, .heads = 16, .kv_heads = 8, .head_dim = 128};
 
 // The floor is the time for the bytes or the time for the operations, whichever is longer.
 int percent_of_ceiling(double seconds, double read_seconds, double compute_seconds) {
@@ -37,7 +35,7 @@ void time_products(Backend& backend, const Ceilings& ceilings, const DTypeInfo& 
   const double rate = is_quantized(type.type)     ? ceilings.int8_operations
                       : type.type == DType::kBF16 ? ceilings.bf16_operations
                                                   : ceilings.f32_operations;
-  fmt::print("| {:5}", type.name);
+  fmt::print("| {:7}", type.name);
   for (const int tokens : {1, 4, 8, 16, 32, 128, 512}) {
     const DeviceRows hidden(backend, random_floats(tokens * kHidden, random), kHidden), inner(backend, tokens, kInner);
     const auto used = std::span(layers).first(layers.size() / ceil_div(tokens, 128));
@@ -52,46 +50,6 @@ void time_products(Backend& backend, const Ceilings& ceilings, const DTypeInfo& 
                                               matrices * 2 * kHidden * kInner * tokens / rate));
   }
   fmt::print("|\n");
-}
-
-struct AttentionCase {
-  const char* name;
-  int sequences;
-  int shared_tokens;
-  int own_tokens;
-  int new_tokens;
-};
-
-void time_attention(Backend& backend, const Ceilings& ceilings, const AttentionCase& load) {
-  const int shared_pages = load.shared_tokens / kPageTokens, own_pages = load.own_tokens / kPageTokens;
-  const int length = load.shared_tokens + load.own_tokens, rows = load.sequences * load.new_tokens;
-  const auto cache = backend.make_cache(kShape, Rope{}, shared_pages + load.sequences * own_pages);
-  const int width = (kShape.heads + 2 * kShape.kv_heads) * kShape.head_dim;
-  std::mt19937 random(1);
-  const DeviceRows qkv(backend, random_floats(std::max(length, rows) * width, random), width);
-  const DeviceRows out(backend, rows, kShape.heads * kShape.head_dim);
-  const std::vector<TokenId> tokens(length);
-
-  std::vector<std::vector<PageId>> tables(load.sequences);
-  Batch batch;
-  for (int sequence = 0; sequence < load.sequences; ++sequence) {
-    for (int page = 0; page < shared_pages + own_pages; ++page) {
-      tables[sequence].push_back(static_cast<PageId>(page < shared_pages ? page : page + sequence * own_pages));
-    }
-    const Batch fill{.chunks = {{tokens, 0, tables[sequence]}}};
-    cache->begin_step(fill);
-    for (int layer = 0; layer < kShape.layers; ++layer) cache->store(layer, Rows(qkv).first(length), Norm{}, Norm{});
-    batch.chunks.push_back({std::span(tokens).first(load.new_tokens), length - load.new_tokens, tables[sequence]});
-  }
-  cache->begin_step(batch);
-  const double seconds = best_seconds(kRuns, [&] {
-    for (int layer = 0; layer < kShape.layers; ++layer) cache->attend(layer, Rows(qkv).first(rows), Queries::kAll, out);
-  });
-  const double values = 2.0 * kShape.layers * kShape.head_dim;
-  const double bytes = 2 * values * kShape.kv_heads * (load.shared_tokens + load.sequences * load.own_tokens);
-  const double operations = 2 * values * kShape.heads * rows * (length - (load.new_tokens - 1) / 2.0);
-  fmt::print("| {:56} | {:7.1f} ms | {:3}% |\n", load.name, seconds * 1e3,
-             percent_of_ceiling(seconds, bytes / ceilings.read_bytes, operations / ceilings.f32_operations));
 }
 
 void time_sampling(Backend& backend, const char* name, const Sampling& sampling) {
@@ -112,20 +70,9 @@ void run(int threads, InstructionSet set, std::string_view only) {
              ceilings.read_bytes / 1e9, ceilings.int8_operations / 1e9, ceilings.bf16_operations / 1e9,
              ceilings.f32_operations / 1e9);
 
-  if (only != "ceilings") fmt::print("\n| Type | 1    | 4    | 8    | 16   | 32   | 128  | 512 tokens |\n");
+  if (only != "ceilings") fmt::print("\n| Type   | 1    | 4    | 8    | 16   | 32   | 128  | 512 tokens |\n");
   for (const DTypeInfo& type : kDTypes) {
     if (wanted(type.name)) time_products(*backend(), ceilings, type);
-  }
-  if (wanted("attention")) {
-    fmt::print("\n");
-    for (const AttentionCase& load : {AttentionCase{"decode, 1 × 512 tokens", 1, 0, 512, 1},
-                                      {"decode, 1 × 6,000 tokens", 1, 0, 6000, 1},
-                                      {"decode, 16 × 256 tokens", 16, 0, 256, 1},
-                                      {"decode, 16 sharing 1,504 tokens, with 96 of their own", 16, 1504, 96, 1},
-                                      {"prefill, the first 512 tokens", 1, 0, 512, 512},
-                                      {"prefill, 128 tokens at the end of 4,096", 1, 0, 4096, 128}}) {
-      time_attention(*backend(), ceilings, load);
-    }
   }
   if (wanted("sampling")) {
     fmt::print("\n");
@@ -151,7 +98,7 @@ int main(int argc, char** argv) {
   CLI::App app("Times the CPU kernels against the machine's ceilings");
   app.add_option("--threads", threads)->check(CLI::PositiveNumber);
   app.add_option("--set", set, "Instruction set")->transform(CLI::CheckedTransformer(sets));
-  app.add_option("--only", only, "Any of: ceilings, a weight type, attention, sampling");
+  app.add_option("--only", only, "Any of: ceilings, a weight type, sampling");
   CLI11_PARSE(app, argc, argv);
   pagoda::bench::run(threads, set, only);
 }

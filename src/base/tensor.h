@@ -9,7 +9,24 @@
 
 namespace pagoda {
 
-enum class DType : uint8_t { kF32, kF16, kBF16, kQ8_0, kQ4_0, kQ5_0, kQ4_K, kQ5_K, kQ6_K };
+enum class DType : uint8_t {
+  kF32,
+  kF16,
+  kBF16,
+  kQ8_0,
+  kQ4_0,
+  kQ5_0,
+  kQ4_K,
+  kQ5_K,
+  kQ6_K,
+  kQ4_1,
+  kQ5_1,
+  kQ2_K,
+  kQ3_K,
+  kIQ4_NL,
+  kIQ4_XS,
+  kMXFP4,
+};
 
 struct DTypeInfo {
   DType type;
@@ -18,7 +35,7 @@ struct DTypeInfo {
   int block_bytes;
 };
 
-inline constexpr std::array<DTypeInfo, 9> kDTypes{{
+inline constexpr std::array<DTypeInfo, 16> kDTypes{{
     {DType::kF32, "F32", 1, 4},
     {DType::kF16, "F16", 1, 2},
     {DType::kBF16, "BF16", 1, 2},
@@ -28,6 +45,13 @@ inline constexpr std::array<DTypeInfo, 9> kDTypes{{
     {DType::kQ4_K, "Q4_K", 256, 144},
     {DType::kQ5_K, "Q5_K", 256, 176},
     {DType::kQ6_K, "Q6_K", 256, 210},
+    {DType::kQ4_1, "Q4_1", 32, 20},
+    {DType::kQ5_1, "Q5_1", 32, 24},
+    {DType::kQ2_K, "Q2_K", 256, 84},
+    {DType::kQ3_K, "Q3_K", 256, 110},
+    {DType::kIQ4_NL, "IQ4_NL", 32, 18},
+    {DType::kIQ4_XS, "IQ4_XS", 256, 136},
+    {DType::kMXFP4, "MXFP4", 32, 17},
 }};
 
 constexpr const DTypeInfo& info(DType type) { return kDTypes[static_cast<size_t>(type)]; }
@@ -42,7 +66,7 @@ struct TensorView {
   size_t transposed_stride = 0;  // if the values lie column after column, the bytes from one column to the next
 
   explicit operator bool() const { return data != nullptr; }
-  size_t row_bytes() const { return columns / info(type).block_values * info(type).block_bytes; }
+  constexpr size_t row_bytes() const { return columns / info(type).block_values * info(type).block_bytes; }
   size_t size_bytes() const { return rows * row_bytes(); }
 
   const std::byte* row(int64_t index) const {

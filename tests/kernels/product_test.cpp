@@ -45,14 +45,12 @@ TEST_P(Products, DoNotOverflowOnTheLargestCodes) {
     if (!is_quantized(type.type)) continue;
     for (const int fill : {0x00, 0x7F, 0x80, 0xFF}) {
       TensorView weights{type.type, 32, kColumns};
-      std::vector<std::byte> bytes(weights.size_bytes(), static_cast<std::byte>(fill));
+      std::vector<uint8_t> bytes(weights.size_bytes(), fill);
       for (size_t at = 0; at < bytes.size(); at += type.block_bytes) {
-        const bool is_q6 = type.type == DType::kQ6_K;
-        bytes[at + (is_q6 ? 209 : 1)] = std::byte{0x20};                                // the step
-        if (type.block_values == 256) bytes[at + (is_q6 ? 192 : 4)] = std::byte{0x3F};  // a scale
-        if (type.block_values == 256 && !is_q6) bytes[at + 3] = std::byte{0x10};        // the mins' step
+        tame_exponents(type.type, &bytes[at]);
+        if (type.block_values == 256) bytes[at + (type.type == DType::kQ6_K ? 192 : 4)] = 0x3F;  // mostly a scale
       }
-      weights.data = bytes.data();
+      weights.data = reinterpret_cast<const std::byte*>(bytes.data());
       Floats in(2 * kColumns, 127);
       std::fill_n(in.begin(), kColumns, -127);
       const Floats expected = project(*reference, weights, in);

@@ -9,9 +9,6 @@
 namespace pagoda::cpu {
 namespace {
 
-// The lowest `bits` of each of a word's bytes.
-constexpr uint32_t byte_mask(int bits) { return ((1U << bits) - 1) * 0x01010101U; }
-
 // Puts `kBits` of each code, from bit `shift` up, into one lane of `planes`.
 template <int kBits, int kCount>
 void pack_bits(const uint8_t* codes, int shift, int lane, Planes<uint32_t, kCount>& planes) {
@@ -37,13 +34,17 @@ void pack_lane(const TensorView& tensor, const std::byte* row, int index, int la
   if constexpr (is_quantized(kType)) {
     const QuantBlock<kType> block = read_block<kType>(row, index);
     pack_bits<Stripe::kLowBits>(block.codes, 0, lane, out.low);
-    if constexpr (Stripe::kHighBits > 0) pack_bits<Stripe::kHighBits>(block.codes, 4, lane, out.high);
+    if constexpr (Stripe::kHighBits > 0) pack_bits<Stripe::kHighBits>(block.codes, Stripe::kLowBits, lane, out.high);
     for (int g = 0; g < block.kGroups; ++g) {
-      if constexpr (block.kGroups > 1) out.scales[g][lane] = block.scales[g];
-      if constexpr (block.kHasMins) out.min_pairs[g / 2][lane][g % 2] = block.mins[g];
+      if constexpr (Stripe::kScalesOverMins) {
+        out.min_pairs[g / 2][lane][g % 2] = block.scales[g] << 4 | block.mins[g];
+      } else if constexpr (block.kGroups > 1) {
+        out.scales[g][lane] = block.scales[g];
+        if constexpr (block.kHasMins) out.min_pairs[g / 2][lane][g % 2] = block.mins[g];
+      }
     }
     if constexpr (block.kHasMins) out.min_step[0][lane] = block.min_step;
-    out.step[lane] = block.step;
+    out.step[lane] = block.step >> (block.kBf16Step ? 7 : 0);
   } else {
     for (int c = 0; c < Stripe::kColumns; ++c) {
       out.values[c / Stripe::kLaneColumns][lane][c % Stripe::kLaneColumns] =
@@ -59,15 +60,21 @@ void unpack_lane(const StripeBlock<kType>& in, int lane, float* out) {
     QuantBlock<kType> block;
     for (int quad = 0; quad < Stripe::kColumns / 4; ++quad) {
       uint32_t codes = unpack_bits<Stripe::kLowBits>(in.low, quad, lane);
-      if constexpr (Stripe::kHighBits > 0) codes |= unpack_bits<Stripe::kHighBits>(in.high, quad, lane) << 4;
+      if constexpr (Stripe::kHighBits > 0)
+        codes |= unpack_bits<Stripe::kHighBits>(in.high, quad, lane) << Stripe::kLowBits;
       std::memcpy(block.codes + quad * 4, &codes, 4);
     }
     for (int g = 0; g < block.kGroups; ++g) {
-      if constexpr (block.kGroups > 1) block.scales[g] = in.scales[g][lane];
-      if constexpr (block.kHasMins) block.mins[g] = in.min_pairs[g / 2][lane][g % 2];
+      if constexpr (Stripe::kScalesOverMins) {
+        block.scales[g] = in.min_pairs[g / 2][lane][g % 2] >> 4;
+        block.mins[g] = in.min_pairs[g / 2][lane][g % 2] & 15;
+      } else if constexpr (block.kGroups > 1) {
+        block.scales[g] = in.scales[g][lane];
+        if constexpr (block.kHasMins) block.mins[g] = in.min_pairs[g / 2][lane][g % 2];
+      }
     }
     if constexpr (block.kHasMins) block.min_step = in.min_step[0][lane];
-    block.step = in.step[lane];
+    block.step = in.step[lane] << (block.kBf16Step ? 7 : 0);
     block.to_floats(out);
   } else {
     for (int c = 0; c < Stripe::kColumns; ++c) {
@@ -79,7 +86,7 @@ void unpack_lane(const StripeBlock<kType>& in, int lane, float* out) {
 template <DType kType>
 PackedMatrix::Part pack(const TensorView& tensor, int first_row, Arena& arena, ThreadPool& pool) {
   using Stripe = StripeBlock<kType>;
-  static_assert(sizeof(Stripe) % kCacheLineBytes == 0);
+  static_assert(10 * sizeof(Stripe) <= 11 * kStripeRows * TensorView{kType, 1, Stripe::kColumns}.row_bytes());
   PAGODA_CHECK(tensor.columns % Stripe::kColumns == 0);
   const int rows = static_cast<int>(tensor.rows);
   const int blocks = static_cast<int>(tensor.columns / Stripe::kColumns);

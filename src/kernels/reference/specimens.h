@@ -19,24 +19,36 @@ inline std::vector<float> random_floats(size_t count, std::mt19937& random, floa
   return values;
 }
 
+// Sets the exponents of a block's steps, or of an unquantised value, so that its values are of the order of 0.01.
+inline void tame_exponents(DType type, uint8_t* block) {
+  using enum DType;
+  uint8_t* last = block + info(type).block_bytes - 1;
+  const auto set = [](uint8_t& high_byte, int exponent) { high_byte = (high_byte & 0x87) | exponent << 2; };
+  if (type == kF32 || type == kBF16) {
+    *last = (*last & 0x81) | 0x3C;
+  } else if (type == kMXFP4) {
+    block[0] = 119 + block[0] % 3;
+  } else if (type == kF16) {
+    set(*last, 8);
+  } else if (type == kQ2_K || type == kQ3_K || type == kQ6_K) {
+    set(*last, type == kQ6_K ? 0 : 2);
+    if (type == kQ2_K) set(last[-2], 4);
+  } else {
+    set(block[1], info(type).block_values == 32 ? 4 : 0);
+    if (type == kQ4_K || type == kQ5_K) set(block[3], 0);
+    if (type == kQ4_1 || type == kQ5_1) set(block[3], 8);
+  }
+}
+
 // Every code and scale is random. Only the exponents are held in range.
 class RandomTensor {
  public:
   RandomTensor(DType type, int rows, int columns, std::mt19937& random) : view_{type, rows, columns} {
-    words_.resize(view_.size_bytes() / 2);
+    words_.resize((view_.size_bytes() + 1) / 2);
     for (uint16_t& word : words_) word = random();
-    const size_t block_words = info(type).block_bytes / 2;
-    for (uint16_t* block = words_.data(); block < words_.data() + words_.size(); block += block_words) {
-      if (type == DType::kF32 || type == DType::kBF16) {
-        block[block_words - 1] = (block[block_words - 1] & 0x81FF) | 0x3C00;
-        continue;
-      }
-      const bool has_mins = type == DType::kQ4_K || type == DType::kQ5_K;
-      uint16_t* halves = type == DType::kQ6_K ? block + block_words - 1 : block;
-      const int exponent = type == DType::kF16 ? 8 : info(type).block_values == 32 ? 4 : 0;
-      for (int i = 0; i < (has_mins ? 2 : 1); ++i) halves[i] = (halves[i] & 0x87FF) | exponent << 10;
-    }
-    view_.data = reinterpret_cast<const std::byte*>(words_.data());
+    auto* bytes = reinterpret_cast<uint8_t*>(words_.data());
+    for (size_t at = 0; at < view_.size_bytes(); at += info(type).block_bytes) tame_exponents(type, bytes + at);
+    view_.data = reinterpret_cast<const std::byte*>(bytes);
   }
   RandomTensor(RandomTensor&&) = default;
 

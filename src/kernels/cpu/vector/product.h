@@ -5,9 +5,9 @@
 #include <numbers>
 
 #include "base/units.h"
+#include "kernels/cpu/product_kernel.h"
 #include "kernels/cpu/stripe.h"
 #include "kernels/cpu/vector/vectors.h"
-#include "kernels/cpu/vector_kernels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pagoda::cpu::PAGODA_ISA {

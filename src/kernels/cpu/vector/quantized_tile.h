@@ -20,7 +20,8 @@ class QuantizedTile {
   struct Input {
     int8_t codes[Weights::kColumns];
     // For each group: with mins, the sum of its codes; without, the start of a dot product that takes kZero away.
-    std::conditional_t<Block::kHasMins, int16_t, int32_t> sums[Block::kGroups];
+    std::conditional_t<!Block::kHasMins, int32_t, std::conditional_t<Block::kGroups == 1, float, int16_t>>
+        sums[Block::kGroups];
     float step;
   };
 
@@ -42,7 +43,7 @@ class QuantizedTile {
                                   Floats (&sums)[kCount][kVectors]) {
     for (const Weights* end = weights + blocks; weights < end; ++weights, inputs += kTokens) {
       Ints dots[kCount][kVectors];
-      if constexpr (Block::kGroups == 1) {
+      if constexpr (kRunColumns == Weights::kColumns) {
         ahead.fetch();
         dot_run(*weights, inputs, 0, 0, lane, dots);
         UNROLLED_FOR (t, kCount)
@@ -51,10 +52,13 @@ class QuantizedTile {
         dot_groups(*weights, inputs, lane, ahead, dots);
       }
       UNROLLED_FOR (v, kVectors) {
-        const Floats step = load_f16(&weights->step[lane + v * kLanes]);
+        const Floats step = load_step(*weights, lane + v * kLanes);
         UNROLLED_FOR (t, kCount) {
           Floats product = hn::Mul(hn::ConvertTo(kFloats, dots[t][v]), step);
-          if constexpr (Block::kHasMins) product = less_mins(product, *weights, inputs[t], lane + v * kLanes);
+          if constexpr (Block::kHasMins) {
+            const Floats min_step = load_f16(&weights->min_step[0][lane + v * kLanes]);
+            product = hn::NegMulAdd(dot_mins(*weights, inputs[t], lane + v * kLanes), min_step, product);
+          }
           sums[t][v] = hn::MulAdd(product, splat(inputs[t].step), sums[t][v]);
         }
       }
@@ -62,11 +66,13 @@ class QuantizedTile {
   }
 
  private:
-  static constexpr bool kWide = Block::kBits == 8;
+  // The dot products take levels as unsigned bytes, with this added.
+  static constexpr int kZero = kType == DType::kMXFP4 ? 12 : Block::kHasLevels ? 128 : Block::kZero;
+  static constexpr bool kWide = kZero == 128;
   static constexpr bool kPairedSums = !kVnni && !kWide;  // a lane's dot product is in two halves of 16 bits
 
   // A run of columns is summed before it is scaled: a group, or as much of one as 16 bits can hold.
-  static constexpr int kRunColumns = kPairedSums && kType == DType::kQ5_K ? 16 : Block::kGroupValues;
+  static constexpr int kRunColumns = kPairedSums && Block::kHasMins && Block::kBits == 5 ? 16 : Block::kGroupValues;
 
   HWY_INLINE static int32_t group_sum(const int8_t* codes) {
     constexpr hn::FixedTag<uint8_t, 16> kBytes;
@@ -87,32 +93,79 @@ class QuantizedTile {
     if constexpr (Block::kHasMins) {
       return biased - kBias;
     } else if constexpr (kPairedSums) {
-      const auto start = [](int half) { return static_cast<uint32_t>((kBias / 2 - half) * Block::kZero) & 0xFFFF; };
+      const auto start = [](int half) { return static_cast<uint32_t>((kBias / 2 - half) * kZero) & 0xFFFF; };
       return static_cast<int32_t>(start(biased & 0xFFFF) | start(biased >> 16) << 16);
     } else {
-      return kVnni ? (kBias - biased) * Block::kZero : 0;
+      return kVnni ? (kBias - biased) * kZero : 0;
     }
   }
 
-  // The codes of one of the eight quads in a slab of 32 columns, a byte each.
+  // A quad's `kBits` from some planes, moved to bit `kPlace` of each byte, with other bits still around them.
+  template <int kBits, int kPlace, int kCount>
+  HWY_INLINE static Ints load_bits(const Planes<uint32_t, kCount>& planes, int slab, int quad, int lane) {
+    const Ints bits = load_words(&planes[slab * kBits + quad * kBits / 8][lane]);
+    const int shift = kPlace - quad * kBits % 8;
+    return shift >= 0 ? hn::ShiftLeftSame(bits, shift) : hn::ShiftRightSame(bits, -shift);
+  }
+
+  // The levels of one of the eight quads in a slab of 32 columns, a byte each.
   HWY_INLINE static Ints unpack(const Weights& weights, int slab, int quad, int lane) {
-    if constexpr (kWide) return load_words(&weights.low[slab * 8 + quad][lane]);
-    const Ints nibbles = load_words(&weights.low[slab * 4 + quad / 2][lane]);
-    const Ints low = hn::And(quad % 2 ? hn::ShiftRight<4>(nibbles) : nibbles, hn::Set(kInts, 0x0F0F0F0F));
-    if constexpr (constexpr int kBits = Weights::kHighBits; kBits > 0) {
-      const Ints bits = load_words(&weights.high[slab * kBits + quad * kBits / 8][lane]);
-      const int shift = 4 - quad * kBits % 8;
-      const Ints placed = shift >= 0 ? hn::ShiftLeftSame(bits, shift) : hn::ShiftRightSame(bits, -shift);
-      return hn::OrAnd(low, placed, hn::Set(kInts, ((1 << kBits) - 1) * 0x10101010));
+    constexpr int kLow = Weights::kLowBits, kHigh = Weights::kHighBits;
+    Ints codes = load_bits<kLow, 0>(weights.low, slab, quad, lane);
+    if constexpr (kLow < 8) codes = hn::And(codes, hn::Set(kInts, byte_mask(kLow)));
+    if constexpr (kHigh > 0) {
+      const Ints high = load_bits<kHigh, kLow>(weights.high, slab, quad, lane);
+      codes = hn::OrAnd(codes, high, hn::Set(kInts, byte_mask(kHigh) << kLow));
     }
-    return low;
+    if constexpr (Block::kHasLevels) {
+      constexpr hn::Repartition<int8_t, decltype(kInts)> kBytes;
+      alignas(16) static constexpr Levels kUnsigned = [] {
+        Levels levels = Block::kLevels;
+        for (int8_t& level : levels) level = static_cast<int8_t>(level + kZero);
+        return levels;
+      }();
+      codes = hn::TableLookupBytes(hn::LoadDup128(kBytes, kUnsigned.data()), codes);
+    }
+    return codes;
+  }
+
+  HWY_INLINE static Floats load_step(const Weights& weights, int lane) {
+    if constexpr (Block::kBf16Step) {
+      constexpr hn::Rebind<uint8_t, decltype(kInts)> kBytes;
+      return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::PromoteTo(kInts, hn::LoadU(kBytes, &weights.step[lane]))));
+    } else {
+      return load_f16(&weights.step[lane]);
+    }
+  }
+
+  // In each lane, a byte of two neighbouring groups as two 16-bit numbers.
+  HWY_INLINE static Ints load_min_pair(const Weights& weights, int pair, int lane) {
+    constexpr hn::Repartition<int16_t, decltype(kInts)> kPairs;
+    constexpr hn::Rebind<uint8_t, decltype(kPairs)> kBytes;
+    return hn::BitCast(kInts, hn::PromoteTo(kPairs, hn::LoadU(kBytes, weights.min_pairs[pair][lane].data())));
+  }
+
+  // The scale of the group that has a slab's column `first`.
+  HWY_INLINE static Ints load_scale(const Weights& weights, int slab, int first, int lane) {
+    if constexpr (Block::kGroups == 1) {
+      return hn::Set(kInts, 1);
+    } else if constexpr (Weights::kScalesOverMins) {
+      return hn::And(hn::ShiftRightSame(load_min_pair(weights, slab, lane), first + 4), hn::Set(kInts, 15));
+    } else {
+      constexpr hn::Rebind<int8_t, decltype(kInts)> kBytes;
+      return hn::PromoteTo(kInts, hn::LoadU(kBytes, &weights.scales[group_of(slab, first)][lane]));
+    }
+  }
+
+  static constexpr int group_of(int slab, int column) {
+    return slab * (32 / Block::kGroupValues) + column / Block::kGroupValues;
   }
 
   // The dot products over the run that starts at a slab's column `first`.
   template <int kCount, int kVectors>
   HWY_INLINE static void dot_run(const Weights& weights, const Input* inputs, int slab, int first, int lane,
                                  Ints (&dots)[kCount][kVectors]) {
-    const int group = slab * (32 / Block::kGroupValues) + first / Block::kGroupValues;
+    const int group = group_of(slab, first);
     UNROLLED_FOR (t, kCount)
       UNROLLED_FOR (v, kVectors) {
         dots[t][v] = Block::kHasMins ? hn::Zero(kInts) : hn::Set(kInts, inputs[t].sums[group]);
@@ -137,7 +190,6 @@ class QuantizedTile {
   template <int kCount, int kVectors>
   HWY_INLINE static void dot_groups(const Weights& weights, const Input* inputs, int lane, Lookahead& ahead,
                                     Ints (&totals)[kCount][kVectors]) {
-    constexpr hn::Rebind<int8_t, decltype(kInts)> kBytes;
     UNROLLED_FOR (t, kCount)
       UNROLLED_FOR (v, kVectors) totals[t][v] = hn::Zero(kInts);
 #pragma GCC unroll 1
@@ -146,10 +198,8 @@ class QuantizedTile {
       UNROLLED_FOR (run, 32 / kRunColumns) {
         Ints dots[kCount][kVectors];
         dot_run(weights, inputs, slab, run * kRunColumns, lane, dots);
-        const auto& scales =
-            weights.scales[slab * (32 / Block::kGroupValues) + run * kRunColumns / Block::kGroupValues];
         UNROLLED_FOR (v, kVectors) {
-          Ints scale = hn::PromoteTo(kInts, hn::LoadU(kBytes, &scales[lane + v * kLanes]));
+          Ints scale = load_scale(weights, slab, run * kRunColumns, lane + v * kLanes);
           if constexpr (kPairedSums) scale = hn::OrAnd(hn::ShiftLeft<16>(scale), scale, hn::Set(kInts, 0xFFFF));
           UNROLLED_FOR (t, kCount) {
             totals[t][v] = kPairedSums ? add_pair_products(totals[t][v], dots[t][v], scale)
@@ -160,15 +210,19 @@ class QuantizedTile {
     }
   }
 
-  HWY_INLINE static Floats less_mins(Floats product, const Weights& weights, const Input& input, int lane) {
-    constexpr hn::Repartition<int16_t, decltype(kInts)> kPairs;
-    constexpr hn::Rebind<uint8_t, decltype(kPairs)> kBytes;
-    Ints total = hn::Zero(kInts);
-    UNROLLED_FOR (pair, Block::kGroups / 2) {
-      const auto mins = hn::PromoteTo(kPairs, hn::LoadU(kBytes, weights.min_pairs[pair][lane].data()));
-      total = add_pair_products(total, hn::BitCast(kInts, mins), splat_word(&input.sums[2 * pair]));
+  // The sum over a block's groups of min × the sum of the inputs.
+  HWY_INLINE static Floats dot_mins(const Weights& weights, const Input& input, int lane) {
+    if constexpr (Block::kGroups == 1) {
+      return splat(input.sums[0]);
+    } else {
+      Ints total = hn::Zero(kInts);
+      UNROLLED_FOR (pair, Block::kGroups / 2) {
+        Ints mins = load_min_pair(weights, pair, lane);
+        if constexpr (Weights::kScalesOverMins) mins = hn::And(mins, hn::Set(kInts, byte_mask(4)));
+        total = add_pair_products(total, mins, splat_word(&input.sums[2 * pair]));
+      }
+      return hn::ConvertTo(kFloats, total);
     }
-    return hn::NegMulAdd(hn::ConvertTo(kFloats, total), load_f16(&weights.min_step[0][lane]), product);
   }
 };
 

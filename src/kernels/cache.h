@@ -46,12 +46,21 @@ struct AttentionShape {
 
 inline constexpr int kMaxHeadDim = 256;
 
+// What a layer's keys are like, so that quantised ones spend their bits on what varies (see cache_codec.h). Each has a
+// float for every channel of every KV head, or all are empty, which stands for centres of 0 and a balance of 1.
+struct KeyProfile {
+  std::vector<float> first;    // the key at position 0, which most heads use as a sink
+  std::vector<float> mean;     // of the other keys before RoPE, as far as it outlasts a span's turning
+  std::vector<float> balance;  // over 1 where keys are large and queries small
+};
+
 struct LayerAttention {
   int group = 0;             // whose block table it goes through
   int place = 0;             // among the layers in that group's pages
   int window = 0;            // query q sees keys k with q − window < k ≤ q; 0 for all. The same throughout a group.
   int rope = 0;              // an index into the spec's
   std::vector<float> sinks;  // none, or a logit for each query head that joins the softmax's denominator
+  KeyProfile keys;
 };
 
 struct CacheSpec {

@@ -28,16 +28,23 @@ inline constexpr std::array<CacheTypeInfo, 5> kCacheTypes{{
 
 constexpr const CacheTypeInfo& info(CacheType type) { return kCacheTypes[static_cast<size_t>(type)]; }
 
+// Each value of a quantised type also takes half a bit of its group's scale.
+constexpr int code_bits(CacheType type) { return info(type).bytes_per_32_values / 4; }
+constexpr bool is_quantized(CacheType type) { return code_bits(type) < 16; }
+
 struct CacheTypes {
   CacheType keys = CacheType::kF16;
   CacheType values = CacheType::kF16;
   bool operator==(const CacheTypes&) const = default;
 };
 
-// The keys and values of one KV head in one layer, for a page's tokens. It is the same on every backend.
+// The keys, or the values, of one KV head in one layer, for a page's tokens. It is the same on every backend.
+constexpr size_t side_bytes(int head_dim, CacheType type) {
+  return size_t{kPageTokens} * head_dim * info(type).bytes_per_32_values / 32;
+}
+
 constexpr size_t head_bytes(int head_dim, CacheTypes types) {
-  return size_t{kPageTokens} * head_dim *
-         (info(types.keys).bytes_per_32_values + info(types.values).bytes_per_32_values) / 32;
+  return side_bytes(head_dim, types.keys) + side_bytes(head_dim, types.values);
 }
 
 }  // namespace pagoda

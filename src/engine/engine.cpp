@@ -131,6 +131,11 @@ class Engine::Loop {
 
 Engine::Engine(Model& model, int pool_pages) : loop_(std::make_unique<Loop>(model, pool_pages)) {}
 
+Engine::Engine(std::vector<EngineModel> models, const TierOptions& /*tiers*/)  // SCAFFOLD
+    : Engine(*models.at(0).model, models.at(0).model->arena().shape().pages) {}
+
+void Engine::map_pages(std::function<void(PageMap)> sink) { sink({}); }  // SCAFFOLD
+
 Engine::~Engine() = default;
 
 RequestId Engine::submit(Generation generation, TokenSink sink) {

@@ -2,15 +2,19 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "base/constraint.h"
 #include "base/ids.h"
 #include "base/sampling.h"
 #include "base/share.h"
+#include "engine/stats.h"
+#include "kvpool/page_map.h"
 
 namespace pagoda {
 
@@ -20,7 +24,7 @@ class Model;
 struct Generation {
   std::vector<TokenId> prompt;  // not empty
   int choices = 1;
-  int max_tokens = 1;  // at least 1; with the prompt, no more than the pool holds
+  int max_tokens = 1;  // at least 1; with the prompt, no more than `pages_to_run` fits in the pool
   int min_tokens = 0;  // until then, no end token is drawn
   std::vector<TokenId> end_tokens;
   Sampling sampling;
@@ -34,7 +38,8 @@ struct Generation {
   // Also reports the logprob of each prompt token after the first. It needs `sampling.top_logprobs`.
   bool scores_prompt = false;
 
-  // Asks for the prompt's embedding instead of an answer. It comes in one event, with `finish` set and no token.
+  // Asks for the prompt's embedding instead of an answer. It comes in one event, with `finish` set and no token;
+  // `choices` and `max_tokens` do not count.
   std::optional<Pooling> pooling;
 };
 
@@ -53,25 +58,33 @@ struct TokenEvent {
 // running when its request was cancelled.
 using TokenSink = std::function<void(TokenEvent)>;
 
-struct EngineStats {
-  int requests_running = 0;
-  int requests_waiting = 0;
-  int pages_free = 0;
-  int pages_in_use = 0;
-  int pages_cached = 0;
-  uint64_t prompt_tokens = 0;         // counted with a request's first token; resuming after preemption adds nothing
-  uint64_t cached_prompt_tokens = 0;  // those of them that needed no computing
-  uint64_t computed_tokens = 0;       // all that went through the model
-  uint64_t generated_tokens = 0;
-  uint64_t preemptions = 0;
-  uint64_t steps = 0;
+struct EngineModel {
+  Model* model;  // must outlive the engine
+
+  // For the disk: names all that shapes the bytes of the model's pages. An entry with another identity is a miss.
+  std::string identity;
+  std::vector<std::string> adapter_identities;  // one for each of its adapters, from their content
+};
+
+// Where cached pages live on after eviction.
+struct TierOptions {
+  uint64_t host_bytes = 0;            // for a pool that is in a GPU's memory
+  std::filesystem::path disk_folder;  // empty for none
+  uint64_t disk_bytes = 0;            // the cap on the folder
 };
 
 // Any thread may call it, a sink included, and no call waits for a step.
 class Engine {
  public:
+  // The models share one backend and one arena, which is the pool. Throws an Error if the folder cannot be used.
+  explicit Engine(std::vector<EngineModel> models, const TierOptions& tiers = {});
+
+  // One model without adapters, on the first pages of its arena.
   Engine(Model& model, int pool_pages);
-  ~Engine();  // waits for the running step, and drops unfinished requests without a word to their sinks
+
+  // Waits for the running step, and a few seconds at most for the disk. Drops unfinished requests without a word to
+  // their sinks.
+  ~Engine();
 
   // Throws an Error if the generation breaks the limits above.
   RequestId submit(Generation generation, TokenSink sink);
@@ -80,6 +93,9 @@ class Engine {
   void cancel(RequestId request, std::optional<int> choice = std::nullopt);
 
   EngineStats stats() const;
+
+  // Answers on the engine's thread, before the next step.
+  void map_pages(std::function<void(PageMap)> sink);
 
  private:
   class Loop;

@@ -120,17 +120,14 @@ void Stepper::forget_if_over(RequestId id) {
 EngineStats Stepper::stats() const {
   const Pool& pool = scheduler_.pool();
   const SchedulerCounters& counters = scheduler_.counters();
-  return {.requests_running = scheduler_.requests_running(),
-          .requests_waiting = scheduler_.requests_waiting(),
-          .pages_free = pool.free_pages(),
-          .pages_in_use = pool.pages_in_use(),
-          .pages_cached = pool.cached_pages(),
-          .prompt_tokens = counters.prompt_tokens,
-          .cached_prompt_tokens = counters.cached_prompt_tokens,
-          .computed_tokens = counters.computed_tokens,
-          .generated_tokens = counters.generated_tokens,
-          .preemptions = counters.preemptions,
-          .steps = counters.steps};
+  EngineStats stats{{scheduler_.requests_running(), scheduler_.requests_waiting(), counters.prompt_tokens,
+                     counters.cached_prompt_tokens, counters.computed_tokens, counters.generated_tokens,
+                     counters.preemptions, counters.steps}};
+  stats.models.push_back({static_cast<const WorkStats&>(stats)});
+  stats.pages_free = pool.free_pages();
+  stats.pages_in_use = pool.pages_in_use();
+  stats.pages_cached = pool.cached_pages();
+  return stats;
 }
 
 void Stepper::audit() const {

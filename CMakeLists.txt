@@ -29,7 +29,7 @@ pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 
 include(cmake/layer.cmake)
 pagoda_layer(base USES fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
-pagoda_layer(proto USES base)
+pagoda_layer(proto USES base LIBRARIES OpenSSL::Crypto)
 pagoda_layer(kvpool USES base)
 pagoda_layer(scheduler USES kvpool)
 pagoda_layer(kernels USES base EXCEPT "cpu/vector/.*cpp" cuda/runtime/)
@@ -48,6 +48,7 @@ include(cmake/cuda.cmake)
 add_executable(pagoda src/main.cpp)
 target_link_libraries(pagoda PRIVATE cli)
 
+include(cmake/install.cmake)
 add_subdirectory(bench)
 
 enable_testing()

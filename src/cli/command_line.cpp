@@ -8,6 +8,7 @@
 #include "base/names.h"
 #include "cli/config_file.h"
 #include "cli/llama_spellings.h"
+#include "cli/manual.h"
 #include "cli/quality_command.h"
 #include "cli/serve.h"
 #include "cli/settings.h"
@@ -106,6 +107,7 @@ int run_command_line(int argc, const char* const* argv) {
   add_serve(app, flags, config_file);
   add_pull(app, model_to_pull);
   add_quality(app, flags, quality);
+  app.add_subcommand("man", "Print the man page")->callback([&] { fmt::print("{}", manual_page(app)); });
   try {
     std::vector<std::string> arguments(argv + 1, argv + argc);
     if (argc > 1 && (arguments[0] == "serve" || arguments[0] == "plan" || arguments[0] == "quality"))

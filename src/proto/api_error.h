@@ -1,4 +1,4 @@
-// A refusal that goes back to an API client, and its JSON in OpenAI's shape.
+// A refusal that goes back to an API client, and its JSON.
 #pragma once
 
 #include <string>
@@ -26,8 +26,12 @@ class ApiError : public Error {
 
   const Fault& fault() const { return fault_; }
 
+  // In OpenAI's shape.
   std::string json() const;
   std::string event() const;  // for a stream whose headers have gone
+
+  std::string anthropic_json() const;
+  std::string anthropic_event() const;
 
  private:
   Fault fault_;

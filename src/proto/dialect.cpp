@@ -1,14 +1,16 @@
 #include "proto/dialect.h"
 
-#include <nlohmann/json.hpp>
-
-#include "proto/json_body.h"
+#include <random>
 
 namespace pagoda {
 
-Request Dialect::read(std::string_view body) const {
-  const Json json = parse_json_body(body);
-  return read_fields(Field(json));
+std::string random_id(size_t length) {
+  constexpr std::string_view kAlphabet = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+  std::random_device device;
+  std::mt19937_64 random(std::uniform_int_distribution<uint64_t>{}(device));
+  std::string id(length, ' ');
+  for (char& letter : id) letter = kAlphabet[random() % kAlphabet.size()];
+  return id;
 }
 
 }  // namespace pagoda

@@ -1,5 +1,9 @@
 #include "proto/field.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -38,6 +42,14 @@ Field Field::operator[](std::string_view key) const {
   return member(key, found == value_->end() ? nullptr : &*found);
 }
 
+Field Field::either(std::string_view key, std::string_view other_key) const {
+  return (*this)[(*this)[key] ? key : other_key];
+}
+
+bool Field::is_text() const { return value_ && value_->is_string(); }
+
+bool Field::is_list() const { return value_ && value_->is_array(); }
+
 std::vector<std::pair<std::string_view, Field>> Field::members() const {
   if (!value_) return {};
   if (!value_->is_object()) must_be("an object");
@@ -62,6 +74,12 @@ std::vector<Field> Field::items(size_t limit) const {
 const std::string& Field::text() const {
   if (!value_ || !value_->is_string()) must_be("a string");
   return value_->get_ref<const std::string&>();
+}
+
+std::string_view Field::one_of(std::initializer_list<std::string_view> words) const {
+  const auto* word = value_ ? std::ranges::find(words, text()) : words.begin();
+  if (word == words.end()) unsupported(fmt::format("it takes `{}`", fmt::join(words, "`, `")));
+  return *word;
 }
 
 std::string Field::text_or(std::string_view fallback) const { return value_ ? text() : std::string(fallback); }

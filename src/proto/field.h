@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 #include <optional>
 #include <string>
@@ -21,12 +22,16 @@ class Field {
 
   explicit operator bool() const { return value_ != nullptr; }
   const Json& json() const { return *value_; }
+  bool is_text() const;
+  bool is_list() const;
 
   Field operator[](std::string_view key) const;
+  Field either(std::string_view key, std::string_view other_key) const;  // for a thing with two names; the first wins
   std::vector<std::pair<std::string_view, Field>> members() const;
   std::vector<Field> items(size_t limit = std::numeric_limits<size_t>::max()) const;
 
-  const std::string& text() const;  // must be present
+  const std::string& text() const;                                               // must be present
+  std::string_view one_of(std::initializer_list<std::string_view> words) const;  // if absent, the first
   std::string text_or(std::string_view fallback) const;
   bool flag_or(bool fallback) const;
   std::optional<int> integer(int min, int max = std::numeric_limits<int>::max()) const;

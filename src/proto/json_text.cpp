@@ -22,6 +22,8 @@ std::string json_string(std::string_view text) {
   return needs_no_escape(text) ? fmt::format("\"{}\"", text) : dump(text, Json::error_handler_t::replace);
 }
 
+std::string string_or_null(std::string_view text) { return text.empty() ? "null" : json_string(text); }
+
 bool is_utf8(std::string_view text) {
   return needs_no_escape(text) || json_string(text) == dump(text, Json::error_handler_t::ignore);
 }

@@ -13,6 +13,9 @@ namespace pagoda {
 // With its quotes. Bytes that are not UTF-8 become U+FFFD.
 std::string json_string(std::string_view text);
 
+// Likewise, but `null` for an empty text.
+std::string string_or_null(std::string_view text);
+
 bool is_utf8(std::string_view text);
 
 template <class... Args>

@@ -16,5 +16,8 @@ inline constexpr size_t kMaxStopStrings = 128;
 inline constexpr size_t kMaxStopBytes = 512;  // of one stop string
 inline constexpr size_t kMaxStopTokens = 256;
 inline constexpr int kMaxTopLogprobs = 20;
+inline constexpr size_t kMaxTools = 1024;
+inline constexpr size_t kMaxToolNameBytes = 256;
+inline constexpr size_t kMaxEchoedEntries = 4'000'000;  // prompt tokens × n × (1 + logprobs)
 
 }  // namespace pagoda

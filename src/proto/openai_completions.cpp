@@ -1,34 +1,27 @@
 // The dialect of /v1/completions.
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "proto/json_text.h"
 #include "proto/limits.h"
-#include "proto/openai_options.h"
 #include "proto/openai_writer.h"
+#include "proto/options.h"
+#include "proto/tools.h"
 
 namespace pagoda {
 namespace {
 
-Prompt read_prompt(const Field& field, bool add_bos) {
-  if (field && field.json().is_string()) return RawText{field.text(), add_bos};
-  if (field && field.json().is_array()) return field.token_ids();
-  field.must_be("a string or a list of token ids");
-}
-
-bool is_batch(const Field& field) {
-  return field && field.json().is_array() && !field.json().empty() && !field.json().front().is_number();
-}
+constexpr Unsupported kUnsupported[] = {
+    {"tools", "[[]]", "use /v1/chat/completions"},
+    {"tool_choice", R"(["none", "auto"])", "use /v1/chat/completions"},
+};
 
 Request read_request(const Field& body) {
-  Request request = read_openai_options(body);
+  Request request = read_options(body, {.least_tokens = 0, .most_choices = kMaxChoicesPerPrompt});
+  refuse_unsupported(body, kUnsupported);
+  request.echo = body["echo"].flag_or(false);
   request.sampling.top_logprobs = body["logprobs"].integer(0, kMaxTopLogprobs);
-  const bool add_bos = body["add_special_tokens"].flag_or(true);
-  const Field field = body["prompt"];
-  const size_t max_prompts = kMaxChoicesPerRequest / request.choices_per_prompt;
-  for (const Field& prompt : is_batch(field) ? field.items(max_prompts) : std::vector{field}) {
-    request.prompts.push_back(read_prompt(prompt, add_bos));
-  }
+  request.rules.schema = read_answer_schema(body["response_format"]);
+  request.prompts = read_raw_prompts(body, "prompt", kMaxChoicesPerRequest / request.choices_per_prompt);
   return request;
 }
 
@@ -39,21 +32,28 @@ class CompletionWriter final : public OpenAiWriter {
 
  private:
   void append_text(std::string& out, const Delta& delta) override {
-    out.append(R"("text":)").append(json_string(delta.text));
+    out.append(R"("text":)").append(json_string(delta.text_of(Piece::Kind::kContent)));
   }
 
   void append_logprobs(std::string& out, const Delta& delta) override {
     out += R"({"tokens":)";
     append_array(out, delta.scores, [&](const TokenScores& scores) { out += token_json(scores.chosen.bytes); });
     out += R"(,"token_logprobs":)";
-    append_array(out, delta.scores,
-                 [&](const TokenScores& scores) { append(out, "{}", finite(scores.chosen.logprob)); });
+    append_array(out, delta.scores, [&](const TokenScores& scores) {
+      out += scores.is_scored ? fmt::format("{}", finite(scores.chosen.logprob)) : "null";
+    });
     out += R"(,"top_logprobs":)";
-    append_array(out, delta.scores, [&](const TokenScores& scores) { append_top(out, scores); });
+    append_array(out, delta.scores, [&](const TokenScores& scores) {
+      if (scores.is_scored) {
+        append_top(out, scores);
+      } else {
+        out += "null";
+      }
+    });
     out += R"(,"text_offset":)";
     append_array(out, delta.scores, [&](const TokenScores& scores) {
       out += std::to_string(characters_[delta.choice]);
-      characters_[delta.choice] += std::ranges::count_if(scores.chosen.bytes, starts_character);
+      characters_[delta.choice] += scores.characters;
     });
     out += '}';
   }
@@ -71,12 +71,12 @@ class CompletionWriter final : public OpenAiWriter {
     out += '}';
   }
 
-  static bool starts_character(char byte) { return (byte & 0xC0) != 0x80; }
-
   std::vector<int64_t> characters_;  // in each choice's tokens so far
 };
 
-std::unique_ptr<ReplyWriter> make_writer(const Request& request) { return std::make_unique<CompletionWriter>(request); }
+std::unique_ptr<ReplyWriter> make_writer(const Request& request, const Field& /*body*/) {
+  return std::make_unique<CompletionWriter>(request);
+}
 
 }  // namespace
 

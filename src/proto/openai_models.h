@@ -11,6 +11,7 @@ struct ModelCard {
   std::string id;
   int64_t created = 0;  // Unix time
   int context_tokens = 0;
+  std::string parent;  // an adapter's base model
 };
 
 std::string model_json(const ModelCard& card);

@@ -1,31 +1,29 @@
 #include "proto/openai_writer.h"
 
 #include <ctime>
-#include <random>
 
 #include "proto/json_text.h"
 
 namespace pagoda {
 namespace {
 
-std::string random_id() {
-  std::random_device random;
-  return fmt::format("{:08x}{:08x}{:08x}", random(), random(), random());
-}
-
 void append_usage(std::string& out, const Usage& usage) {
   append(out,
          R"(,"usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{},)"
-         R"("prompt_tokens_details":{{"cached_tokens":{}}}}})",
+         R"("prompt_tokens_details":{{"cached_tokens":{}}})",
          usage.prompt_tokens, usage.completion_tokens, usage.prompt_tokens + usage.completion_tokens,
          usage.cached_tokens);
+  if (usage.reasoning_tokens > 0) {
+    append(out, R"(,"completion_tokens_details":{{"reasoning_tokens":{}}})", usage.reasoning_tokens);
+  }
+  out += '}';
 }
 
 }  // namespace
 
 OpenAiWriter::OpenAiWriter(const Request& request, std::string_view id_prefix, std::string_view object)
-    : opening_(fmt::format(R"({{"id":"{}-{}","object":"{}","created":{},"model":{},"choices":)", id_prefix, random_id(),
-                           object, std::time(nullptr), json_string(request.model))),
+    : opening_(fmt::format(R"({{"id":"{}-{}","object":"{}","created":{},"model":{},"choices":)", id_prefix,
+                           random_id(24), object, std::time(nullptr), json_string(request.model))),
       usage_at_end_(request.usage_at_end),
       usage_in_every_event_(request.usage_in_every_event) {}
 
@@ -68,7 +66,7 @@ void OpenAiWriter::append_choice(std::string& out, const Delta& delta) {
     append_logprobs(out, delta);
   }
   out += R"(,"finish_reason":)";
-  out += delta.finish ? json_string(name_of(*delta.finish)) : "null";
+  out += delta.finish ? json_string(finish_reason(delta)) : "null";
   out += '}';
 }
 

@@ -68,6 +68,7 @@ struct Request {
   int choices_per_prompt = 1;
 
   std::optional<int> max_tokens;  // none: to the end of the context
+  bool context_may_cut = false;   // `max_tokens` need not fit the context, as the reply can say which ended it
   int min_tokens = 0;
   bool ignore_eos = false;
   std::vector<std::string> stop_strings;
@@ -76,6 +77,11 @@ struct Request {
   AnswerRules rules;
   SamplingWishes sampling;
   std::optional<uint64_t> seed;
+
+  bool echo = false;              // each answer starts with its prompt
+  bool embeds = false;            // each prompt gets its embedding instead of an answer
+  std::optional<int> dimensions;  // of an embedding, if not all
+  bool background = false;        // takes only what others leave
 
   bool stream = false;
   bool usage_at_end = false;

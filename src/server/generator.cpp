@@ -1,7 +1,10 @@
 #include "server/generator.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 #include <optional>
+
+#include "proto/json_body.h"
 
 namespace pagoda {
 namespace {
@@ -11,14 +14,6 @@ constexpr auto kKeepAliveInterval = std::chrono::seconds(10);
 
 Fault try_later(std::string code) {
   return {.status = 503, .code = std::move(code), .headers = {{"Retry-After", "1"}}};
-}
-
-void extend(std::vector<Delta>& answers, Delta more) {
-  Delta& answer = answers[more.choice];
-  answer.choice = more.choice;
-  answer.text += more.text;
-  std::ranges::move(more.scores, std::back_inserter(answer.scores));
-  answer.finish = more.finish;
 }
 
 }  // namespace
@@ -75,10 +70,11 @@ class Generator::Call {
   // On a worker's thread.
   void prepare(const Dialect& dialect) {
     const ServedModel& model = generator_.model_;
-    request_ = dialect.read(exchange_.request().body);
+    const Json json = parse_json_body(exchange_.request().body);
+    request_ = dialect.read(Field(json));
     if (request_.model.empty()) request_.model = model.names.front();
     model.check_name(request_.model);
-    writer_ = dialect.make_writer(request_);
+    writer_ = dialect.make_writer(request_, Field(json));
     job_.emplace(model, generator_.metrics_, request_, arrival_);
   }
 
@@ -107,7 +103,7 @@ class Generator::Call {
     while (!job_->finished()) {
       co_await exchange_.sleep(Clock::time_point::max());
       check_not_stopping();
-      job_->take([&](Delta delta) { extend(answers, std::move(delta)); });
+      job_->take([&](Delta delta) { answers[delta.choice].extend(delta); });
     }
     HttpResponse response;
     const std::function<void()> work = [&] { response.body = writer_->whole(answers, job_->usage()); };
@@ -122,7 +118,7 @@ class Generator::Call {
   size_t choices_ = 0;  // its share of the open ones
   Request request_;
   std::unique_ptr<ReplyWriter> writer_;
-  std::optional<Job> job_;
+  std::optional<OldJob> job_;
 };
 
 Task Generator::answer(Exchange& exchange, const Dialect& dialect) {

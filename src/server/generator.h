@@ -1,3 +1,4 @@
+// SCAFFOLD
 // Answers the requests that generate text: admits one, runs its job, and sends the reply in its dialect.
 #pragma once
 
@@ -6,8 +7,8 @@
 
 #include "proto/dialect.h"
 #include "server/http.h"
-#include "server/job.h"
 #include "server/metrics.h"
+#include "server/old_job.h"
 #include "server/served_model.h"
 
 namespace pagoda {

@@ -36,80 +36,110 @@ class Job::Inbox {
   std::function<void()> wake_;
 };
 
-Job::Job(const ServedModel& model, Metrics& metrics, const Request& request, Clock::time_point arrival)
-    : model_(model),
-      metrics_(metrics),
-      generations_(model.prepare(request)),
+Job::Job(const Serving& serving, const Request& request, const Caller& caller, Clock::time_point arrival)
+    : serving_(serving),
+      entry_(serving.catalogue.find(request.model)),
+      work_(prepare_work(request, entry_, caller)),
       inbox_(std::make_shared<Inbox>()),
       choices_per_prompt_(request.choices_per_prompt),
       wants_scores_(request.sampling.top_logprobs.has_value()),
+      wants_tokens_(request.max_tokens != 0),
       unfinished_(request.choice_count()) {
-  const bool starts_text = std::holds_alternative<Conversation>(request.prompts.front());
-  const TextStream text(model.tokenizer, request.stop_strings, starts_text);
   choices_.reserve(request.choice_count());
-  for (const Generation& generation : generations_) {
-    const Timeline timeline{.arrival = arrival, .prompt_tokens = std::ssize(generation.prompt)};
+  for (const Work& work : work_) {
+    const Timeline timeline{.arrival = arrival, .prompt_tokens = std::ssize(work.generation.prompt)};
     usage_.prompt_tokens += timeline.prompt_tokens;
-    for (int i = 0; i < choices_per_prompt_; ++i) choices_.push_back({text, timeline});
+    for (int i = 0; i < choices_per_prompt_; ++i) choices_.push_back({work.parser, timeline});
   }
 }
 
 Job::~Job() {
   inbox_->set_waker(nullptr);
   if (finished()) return;
-  for (const RequestId request : requests_) model_.engine.cancel(request);
+  for (const RequestId request : requests_) serving_.engine.cancel(request);
 }
 
 void Job::start(std::function<void()> wake) {
   inbox_->set_waker(std::move(wake));
-  for (Generation& generation : generations_) {
+  for (Work& work : work_) {
     const int first_choice = static_cast<int>(requests_.size()) * choices_per_prompt_;
-    requests_.push_back(model_.engine.submit(std::move(generation), [inbox = inbox_, first_choice](TokenEvent event) {
+    const auto sink = [inbox = inbox_, first_choice](TokenEvent event) {
       const int choice = first_choice + event.choice;
       inbox->put({choice, std::move(event), Clock::now()});
-    }));
+    };
+    requests_.push_back(serving_.engine.submit(std::move(work.generation), sink));
   }
 }
 
-void Job::take(const std::function<void(Delta)>& receive) {
-  for (const Arrival& arrival : inbox_->take()) {
+std::vector<Job::Update> Job::take() {
+  std::vector<Update> updates;
+  for (Arrival& arrival : inbox_->take()) {
     const Choice& choice = choices_[arrival.choice];
     if (choice.finished) continue;  // at a stop string, of which the engine had not yet heard
     Delta delta = advance(arrival);
     const bool is_first = choice.timeline.tokens == 1;
-    if (is_first || !delta.text.empty() || wants_scores_ || delta.finish) receive(std::move(delta));
+    if (is_first || !delta.pieces.empty() || wants_scores_ || delta.finish)
+      updates.push_back({std::move(delta), usage_});
   }
+  return updates;
 }
 
-Delta Job::advance(const Arrival& arrival) {
-  const TokenEvent& event = arrival.event;
+Delta Job::advance(Arrival& arrival) {
+  TokenEvent& event = arrival.event;
   Choice& choice = choices_[arrival.choice];
-  if (event.choice == 0 && choice.timeline.tokens == 0) usage_.cached_tokens += event.cached_tokens;
-  ++usage_.completion_tokens;
-  metrics_.count_token(choice.timeline, arrival.time);
+  const int prompt = arrival.choice / choices_per_prompt_;
+  Delta delta = choice.timeline.tokens == 0 ? open(work_[prompt].echo, event) : Delta();
+  serving_.metrics.count_token(choice.timeline, arrival.time);
 
-  Delta delta{.choice = arrival.choice, .finish = event.finish};
-  if (wants_scores_) delta.scores.push_back(scores_of(event.sample));
-  const bool is_end_token = event.finish == FinishReason::kStop;
-  if (!is_end_token) delta.text = choice.text.push(event.sample.token);
-  if (event.finish) delta.text += choice.text.flush();
-  if (choice.text.stopped()) {
+  delta.choice = arrival.choice;
+  delta.embedding = std::move(event.embedding);
+  delta.finish = wants_tokens_ ? event.finish : FinishReason::kLength;
+  if (wants_tokens_) read_token(choice, event, delta);
+  if (const auto stop_string = choice.parser.stop_string()) {
     delta.finish = FinishReason::kStop;
-    model_.engine.cancel(requests_[arrival.choice / choices_per_prompt_], event.choice);
+    delta.stop_string = *stop_string;
+    serving_.engine.cancel(requests_[prompt], event.choice);
   }
   if (delta.finish) {
     choice.finished = true;
     --unfinished_;
-    metrics_.count_finish(choice.timeline, *delta.finish);
+    serving_.metrics.count_finish(choice.timeline, *delta.finish);
   }
   return delta;
 }
 
-TokenScores Job::scores_of(const Sample& sample) const {
-  TokenScores scores{.chosen = {model_.tokenizer.bytes(sample.token), sample.logprob}};
+// What a choice's first event says of its prompt. Only the first of all the prompt's events has the scores.
+Delta Job::open(Delta& echo, const TokenEvent& event) {
+  if (event.choice == 0) usage_.cached_tokens += event.cached_tokens;
+  for (size_t i = 1; const Sample& sample : event.prompt_scores) score(echo.scores.at(i++), sample);
+  return choices_per_prompt_ == 1 ? std::move(echo) : Delta(echo);
+}
+
+// Markup gives no piece, so it counts as reasoning where reasoning follows it.
+void Job::read_token(Choice& choice, const TokenEvent& event, Delta& delta) {
+  const TokenId token = event.sample.token;
+  const bool is_end_token = event.finish == FinishReason::kStop;
+  if (!is_end_token) choice.parser.push(token, delta.pieces);
+  if (event.finish) choice.parser.flush(delta.pieces);
+
+  ++usage_.completion_tokens;
+  ++choice.silent_tokens;
+  if (!delta.pieces.empty()) {
+    if (delta.pieces.front().kind == Piece::Kind::kReasoning) usage_.reasoning_tokens += choice.silent_tokens;
+    choice.silent_tokens = 0;
+  }
+  if (!wants_scores_) return;
+  const Tokenizer& tokenizer = entry_.model.tokenizer;
+  const std::string_view bytes = tokenizer.bytes(token);
+  delta.scores.push_back({.chosen = {bytes}, .characters = tokenizer.is_special(token) ? 0 : count_characters(bytes)});
+  score(delta.scores.back(), event.sample);
+}
+
+void Job::score(TokenScores& scores, const Sample& sample) const {
+  scores.is_scored = true;
+  scores.chosen.logprob = sample.logprob;
   scores.top.reserve(sample.top.size());
-  for (const auto& [token, logprob] : sample.top) scores.top.push_back({model_.tokenizer.bytes(token), logprob});
-  return scores;
+  for (const auto& [token, logprob] : sample.top) scores.top.push_back({entry_.model.tokenizer.bytes(token), logprob});
 }
 
 }  // namespace pagoda

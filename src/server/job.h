@@ -7,16 +7,27 @@
 
 #include "proto/reply.h"
 #include "server/metrics.h"
-#include "server/served_model.h"
-#include "text/text_stream.h"
+#include "server/work.h"
 
 namespace pagoda {
+
+// What every request to a model uses.
+struct Serving {
+  const Catalogue& catalogue;
+  Engine& engine;
+  Metrics& metrics;
+};
 
 // Made on any thread, then used and destroyed on the I/O thread. Destroying it cancels what has not finished.
 class Job {
  public:
-  // Slow, and throws, as ServedModel::prepare does.
-  Job(const ServedModel& model, Metrics& metrics, const Request& request, Clock::time_point arrival);
+  struct Update {
+    Delta delta;
+    Usage usage;  // up to its token
+  };
+
+  // Slow, and throws, as `prepare_work` does.
+  Job(const Serving& serving, const Request& request, const Caller& caller, Clock::time_point arrival);
   Job(const Job&) = delete;
   Job& operator=(const Job&) = delete;
   ~Job();
@@ -24,10 +35,10 @@ class Job {
   // The engine's thread calls `wake` when there is something to take.
   void start(std::function<void()> wake);
 
-  // Hands over what has come since the last call: a delta for each token that a client would notice. Meanwhile
-  // `usage` counts up to that token.
-  void take(const std::function<void(Delta)>& receive);
+  // What has come since the last call: an update for each token that a client would notice.
+  std::vector<Update> take();
 
+  bool started() const { return !requests_.empty(); }
   bool finished() const { return unfinished_ == 0; }
   const Usage& usage() const { return usage_; }
 
@@ -36,22 +47,26 @@ class Job {
   struct Arrival;
 
   struct Choice {
-    TextStream text;
+    ReplyParser parser;
     Timeline timeline;
+    int silent_tokens = 0;  // since the last that gave a piece
     bool finished = false;
   };
 
-  Delta advance(const Arrival& arrival);
-  TokenScores scores_of(const Sample& sample) const;
+  Delta advance(Arrival& arrival);
+  Delta open(Delta& echo, const TokenEvent& event);
+  void read_token(Choice& choice, const TokenEvent& event, Delta& delta);
+  void score(TokenScores& scores, const Sample& sample) const;
 
-  const ServedModel& model_;
-  Metrics& metrics_;
-  std::vector<Generation> generations_;  // until the start
-  std::vector<RequestId> requests_;      // from then on; one a prompt
+  Serving serving_;
+  const Catalogue::Entry& entry_;
+  std::vector<Work> work_;           // one a prompt; the generations leave at the start
+  std::vector<RequestId> requests_;  // from then on
   std::vector<Choice> choices_;
   std::shared_ptr<Inbox> inbox_;  // shared with the engine, which may outlast the job by a step
   int choices_per_prompt_;
   bool wants_scores_;
+  bool wants_tokens_;
   size_t unfinished_;
   Usage usage_;
 };

@@ -1,3 +1,4 @@
+// SCAFFOLD
 // A model as the API serves it, and how a request becomes work for its engine.
 #pragma once
 

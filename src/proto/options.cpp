@@ -1,4 +1,4 @@
-#include "proto/openai_options.h"
+#include "proto/options.h"
 
 #include <fmt/format.h>
 
@@ -11,12 +11,6 @@
 namespace pagoda {
 namespace {
 
-struct Unsupported {
-  std::string_view name;
-  std::string_view harmless = "[]";  // the values, as a JSON list, that ask for nothing
-};
-
-// Each would change the answer, so ignoring it would mislead.
 constexpr Unsupported kUnsupported[] = {
     {"allowed_token_ids"},
     {"audio"},
@@ -24,7 +18,6 @@ constexpr Unsupported kUnsupported[] = {
     {"chat_template"},
     {"continue_final_message", "[false]"},
     {"documents", "[[]]"},
-    {"echo", "[false]"},
     {"function_call", R"(["none", "auto"])"},
     {"functions", "[[]]"},
     {"grammar", R"([""])"},
@@ -37,6 +30,7 @@ constexpr Unsupported kUnsupported[] = {
     {"length_penalty", "[1]"},
     {"mirostat", "[0]"},
     {"modalities", R"([["text"]])"},
+    {"moderation"},
     {"prompt_logprobs"},
     {"return_token_ids", "[false]"},
     {"return_tokens_as_token_ids", "[false]"},
@@ -44,27 +38,12 @@ constexpr Unsupported kUnsupported[] = {
     {"store", "[false]"},
     {"structured_outputs"},
     {"suffix", R"([""])"},
-    {"tool_choice", R"(["none", "auto"])"},
-    {"tools", "[[]]"},
     {"truncate_prompt_tokens"},
     {"typical_p", "[1]"},
     {"use_beam_search", "[false]"},
     {"verbosity", R"(["medium"])"},
     {"web_search_options"},
 };
-
-void refuse_unsupported(const Field& body, int choices) {
-  for (const auto& [name, harmless] : kUnsupported) {
-    const Field field = body[name];
-    if (!field) continue;
-    const Json values = Json::parse(harmless);
-    if (std::find(values.begin(), values.end(), field.json()) == values.end()) field.unsupported("leave it out");
-  }
-  if (const Field type = body["response_format"]["type"]; type.text_or("text") != "text") {
-    type.unsupported("leave `response_format` out");
-  }
-  if (const Field best_of = body["best_of"]; best_of.integer(1) > choices) best_of.unsupported("use `n`");
-}
 
 std::vector<LogitBias> read_logit_bias(const Field& field) {
   std::vector<LogitBias> biases;
@@ -77,16 +56,11 @@ std::vector<LogitBias> read_logit_bias(const Field& field) {
   return biases;
 }
 
-// Where one thing has two names, the first wins.
-Field either(const Field& body, std::string_view name, std::string_view other_name) {
-  return body[name] ? body[name] : body[other_name];
-}
-
 SamplingWishes read_sampling(const Field& body) {
   constexpr float kLeastTemperature = 1e-5F;  // dividing logits by less could overflow
   SamplingWishes wishes{
       .logit_bias = read_logit_bias(body["logit_bias"]),
-      .repetition_penalty = either(body, "repetition_penalty", "repeat_penalty").number(0.01, 100),
+      .repetition_penalty = body.either("repetition_penalty", "repeat_penalty").number(0.01, 100),
       .presence_penalty = body["presence_penalty"].number(-2, 2),
       .frequency_penalty = body["frequency_penalty"].number(-2, 2),
       .temperature = body["temperature"].number(0, 100),
@@ -110,7 +84,7 @@ std::optional<uint64_t> read_seed(const Field& field) {
 
 std::vector<std::string> read_stop_strings(const Field& field) {
   std::vector<std::string> stops;
-  for (const Field& stop : field&& field.json().is_string() ? std::vector{field} : field.items(kMaxStopStrings)) {
+  for (const Field& stop : field.is_text() ? std::vector{field} : field.items(kMaxStopStrings)) {
     if (stop.text().size() > kMaxStopBytes) stop.must_be(fmt::format("at most {} bytes long", kMaxStopBytes));
     if (!stop.text().empty()) stops.push_back(stop.text());
   }
@@ -125,24 +99,47 @@ std::vector<TokenId> read_stop_tokens(const Field& field) {
 
 }  // namespace
 
-Request read_openai_options(const Field& body) {
+void refuse_unsupported(const Field& body, std::span<const Unsupported> fields) {
+  for (const auto& [name, harmless, fix] : fields) {
+    const Field field = body[name];
+    if (!field) continue;
+    const Json values = Json::parse(harmless);
+    if (std::find(values.begin(), values.end(), field.json()) == values.end()) field.unsupported(fix);
+  }
+}
+
+Request read_options(const Field& body, const OptionRules& rules) {
   Request request{
       .model = body["model"].text_or(""),
-      .choices_per_prompt = body["n"].integer(1, kMaxChoicesPerPrompt).value_or(1),
-      .max_tokens = either(body, "max_completion_tokens", "max_tokens").integer(1),
+      .choices_per_prompt = body["n"].integer(1, rules.most_choices).value_or(1),
+      .max_tokens = body.either(rules.max_tokens, "max_tokens").integer(rules.least_tokens),
       .ignore_eos = body["ignore_eos"].flag_or(false),
-      .stop_strings = read_stop_strings(body["stop"]),
+      .stop_strings = read_stop_strings(body[rules.stop]),
       .stop_tokens = read_stop_tokens(body["stop_token_ids"]),
       .sampling = read_sampling(body),
       .seed = read_seed(body["seed"]),
+      .background = body["service_tier"].text_or("") == "flex",
       .stream = body["stream"].flag_or(false),
       .usage_at_end = body["stream_options"]["include_usage"].flag_or(false),
       .usage_in_every_event = body["stream_options"]["continuous_usage_stats"].flag_or(false),
   };
   const int most_tokens = request.max_tokens.value_or(std::numeric_limits<int>::max());
   request.min_tokens = body["min_tokens"].integer(0, most_tokens).value_or(0);
-  refuse_unsupported(body, request.choices_per_prompt);
+  refuse_unsupported(body, kUnsupported);
+  if (body["best_of"].integer(1) > request.choices_per_prompt) body["best_of"].unsupported("use `n`");
   return request;
+}
+
+std::vector<Prompt> read_raw_prompts(const Field& body, std::string_view name, size_t limit) {
+  const bool add_bos = body["add_special_tokens"].flag_or(true);
+  const Field field = body[name];
+  const bool is_batch = field.is_list() && !field.json().empty() && !field.json().front().is_number();
+  std::vector<Prompt> prompts;
+  for (const Field& prompt : is_batch ? field.items(limit) : std::vector{field}) {
+    if (!prompt.is_text() && !prompt.is_list()) prompt.must_be("a string or a list of token ids");
+    prompts.push_back(prompt.is_text() ? Prompt(RawText{prompt.text(), add_bos}) : prompt.token_ids());
+  }
+  return prompts;
 }
 
 }  // namespace pagoda

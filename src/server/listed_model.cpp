@@ -1,0 +1,84 @@
+#include "server/listed_model.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "proto/api_error.h"
+
+namespace pagoda {
+namespace {
+
+// A template that the user gave must work. The model's own need not, since completions do without it.
+std::optional<ChatTemplate> load_template(const std::filesystem::path& file, const ModelFiles& files,
+                                          const Tokenizer& tokenizer, std::string& obstacle) {
+  if (!file.empty()) return ChatTemplate(read_text_file(file), file.string(), tokenizer);
+  try {
+    obstacle = "it has no chat template";
+    return ChatTemplate::of_model(files, tokenizer);
+  } catch (const Error& error) {
+    obstacle = fmt::format("its chat template cannot be run ({})", error.what());
+    return std::nullopt;
+  }
+}
+
+std::vector<TokenId> render(const ListedModel& model, const Conversation& conversation, const char* field) {
+  if (!model.chat_template) {
+    throw ApiError({.code = "no_chat_template", .param = field},
+                   "This model cannot chat: {}. Start the server with --chat-template FILE, or use /v1/completions.",
+                   model.chat_obstacle);
+  }
+  try {
+    return model.format.encode(conversation);
+  } catch (const Error& error) {
+    throw ApiError({.code = "chat_template_error", .param = field}, "The chat template refused the conversation: {}",
+                   error.what());
+  }
+}
+
+std::vector<TokenId> encode(const ListedModel& model, const Prompt& prompt, const char* field) {
+  if (const auto* conversation = std::get_if<Conversation>(&prompt)) return render(model, *conversation, field);
+  if (const auto* raw = std::get_if<RawText>(&prompt)) return model.tokenizer.encode(raw->text, raw->add_bos);
+  return std::get<std::vector<TokenId>>(prompt);
+}
+
+}  // namespace
+
+ListedModel::ListedModel(const ModelFiles& files, const ModelListing& listing, int engine_index)
+    : names(listing.names),
+      index(engine_index),
+      width(listing.width),
+      context_tokens(listing.context_tokens),
+      defaults(read_generation_config(files)),
+      pooling(/*SCAFFOLD*/),
+      tokenizer(files),
+      token_count(std::min(tokenizer.size(), listing.vocabulary)),
+      chat_template(load_template(listing.chat_template, files, tokenizer, chat_obstacle)),
+      format(tokenizer, chat_template ? &*chat_template : nullptr, token_count, defaults.end_tokens) {}
+
+std::vector<TokenId> ListedModel::tokenise(const Prompt& prompt, const char* field) const {
+  std::vector<TokenId> tokens = encode(*this, prompt, field);
+  for (const TokenId token : tokens) check_token(token, field);
+  return tokens;
+}
+
+void ListedModel::check_token(TokenId token, const char* field) const {
+  if (token >= 0 && token < token_count) return;
+  throw ApiError({.code = "invalid_value", .param = field},
+                 "`{}` has the token id {}, but this model's ids run from 0 to {}.", field, token, token_count - 1);
+}
+
+std::vector<std::string_view> ListedModel::spell(std::span<const TokenId> tokens) const {
+  std::vector<std::string_view> spellings;
+  spellings.reserve(tokens.size());
+  for (const TokenId token : tokens) spellings.push_back(tokenizer.bytes(token));
+  if (tokenizer.pads_first_word() && !tokens.empty() && spellings.front().starts_with(' ')) {
+    spellings.front().remove_prefix(1);
+  }
+  return spellings;
+}
+
+int ListedModel::context_for(const Caller& caller) const {
+  return std::min(context_tokens, caller.context_tokens.value_or(context_tokens));
+}
+
+}  // namespace pagoda

@@ -99,10 +99,12 @@ TEST_P(Products, JoinPartsOfDifferentTypesWithNormBiasAndResidual) {
 
 TEST_P(Products, ActivateWithAndWithoutAGate) {
   const RandomTensor gate(DType::kF32, 80, kColumns, random), up(DType::kF16, 80, kColumns, random);
-  for (const float spread : {1.0F, 1000.0F}) {
+  for (const float spread : {1.0F, 10.0F, 1000.0F}) {
     const Floats in = random_floats(7 * kColumns, random, 0, spread);
-    for (const Activation activation : {Activation::kSilu, Activation::kGeluTanh}) {
+    for (const Activation activation : {Activation::kSilu, Activation::kGeluTanh, Activation::kClampedSwish}) {
       for (const bool gated : {true, false}) {
+        // Clamping leaves the errors of large sums beside small results.
+        if (activation == Activation::kClampedSwish && (!gated || spread > 100)) continue;
         const auto run = [&](Backend& on) {
           const DeviceRows out(on, 7, 80);
           on.activate(DeviceRows(on, in, kColumns), Norm{}, {gated ? on.load_matrix({&gate.view(), 1}) : nullptr},
@@ -159,6 +161,27 @@ TEST_P(Products, TakeTransposedWeightsAndZeroInputs) {
   in[3] = 1;
   EXPECT_LE(relative_error(project(*backend, weights, in), {&values[3 * 80 + 16], 48}), GetParam().weight_error);
   EXPECT_EQ(project(*backend, RandomTensor(DType::kQ4_K, 32, kColumns, random).view(), Floats(kColumns)), Floats(32));
+}
+
+TEST_P(Products, NormalizeScalesAndAddsEvenInPlace) {
+  constexpr int kWidth = 1152;
+  const Floats in = random_floats(5 * kWidth, random, 1e5, 3e5), residual = random_floats(5 * kWidth, random);
+  const Floats scales = random_floats(kWidth, random, 1, 0.3), shift = random_floats(kWidth, random);
+  for (const int variant : {0, 1, 2}) {
+    for (const Write write : {Write::kReplace, Write::kAdd}) {
+      const auto run = [&](Backend& on, bool in_place) {
+        const Norm norms[] = {{},
+                              {NormKind::kRms, 1e-6, upload(on, scales)},
+                              {NormKind::kLayer, 1e-5, upload(on, scales), upload(on, shift)}};
+        const DeviceRows rows(on, in, kWidth), other(on, residual, kWidth);
+        on.normalize(rows, norms[variant], 2.5, in_place ? rows : other, write);
+        return (in_place ? rows : other).values();
+      };
+      for (const bool in_place : {false, true}) {
+        EXPECT_LT(relative_error(run(*backend, in_place), run(*reference, in_place)), 1e-5) << variant;
+      }
+    }
+  }
 }
 
 TEST_P(Products, EmbeddingsComeBackOutOfTheRepackedMatrix) {

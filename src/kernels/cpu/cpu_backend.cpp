@@ -4,8 +4,7 @@
 
 #include "kernels/cpu/cpu_arena.h"
 #include "kernels/cpu/cpu_cache.h"
-#include "kernels/cpu/multiplier.h"
-#include "kernels/cpu/packed_matrix.h"
+#include "kernels/cpu/mixer.h"
 #include "kernels/cpu/sampler.h"
 #include "kernels/host_backend.h"
 
@@ -27,7 +26,9 @@ class CpuBackend final : public HostBackend {
       : set_(set),
         kernels_(kernels_for(set)),
         pool_(threads),
-        multiplier_(kernels_, pool_),
+        normalizer_(kernels_, pool_),
+        multiplier_(kernels_, normalizer_, pool_),
+        mixer_(kernels_, multiplier_, pool_),
         samplers_(threads, Sampler(kernels_)) {}
 
   std::string description() const override {
@@ -44,6 +45,14 @@ class CpuBackend final : public HostBackend {
     return std::make_unique<PackedMatrix>(parts, arena_, pool_);
   }
 
+  std::unique_ptr<Updates> load_updates(std::span<const LowRank> updates) override {
+    return std::make_unique<PackedUpdates>(updates, arena_, pool_);
+  }
+
+  std::unique_ptr<Mixture> load_mixture(const MixtureTensors& tensors) override {
+    return std::make_unique<PackedMixture>(tensors, arena_, pool_);
+  }
+
   std::unique_ptr<PageArena> make_arena(const ArenaShape& shape) override {
     return std::make_unique<CpuArena>(shape, pool_);
   }
@@ -57,16 +66,23 @@ class CpuBackend final : public HostBackend {
     pool_.run(out.count, [&](int row, int /*thread*/) { matrix.read_row(ids[row], out[row], write); });
   }
 
+  void normalize(Rows in, const Norm& norm, float scale, Rows out, Write write) override {
+    normalizer_.normalize(in, norm, scale, out, write);
+  }
+
+  void use_adapters(std::span<const int> adapters) override { multiplier_.use_adapters(adapters); }
+
   void project(Rows in, const Norm& norm, const Linear& linear, Rows out, Write write) override {
-    const Multiplier::Factor factor{&linear, write == Write::kAdd ? Epilogue::kAdd : Epilogue::kReplace};
-    multiplier_.multiply(in, norm, {&factor, 1}, out);
+    multiplier_.multiply(in, norm, {linear, write}, out);
   }
 
   void activate(Rows in, const Norm& norm, const Linear& gate, const Linear& up, Activation activation,
                 Rows out) override {
-    const Multiplier::Factor factors[] = {{gate.weights ? &gate : &up, Epilogue::kActivate, activation},
-                                          {&up, Epilogue::kMultiply}};
-    multiplier_.multiply(in, norm, std::span(factors).first(gate.weights ? 2 : 1), out);
+    multiplier_.multiply(in, norm, {gate, up, activation}, out);
+  }
+
+  void mix(Rows in, const Norm& norm, const Mixture& mixture, Rows out) override {
+    mixer_.mix(normalizer_.rows(in, norm), static_cast<const PackedMixture&>(mixture), out);
   }
 
   void sample(Rows logits, std::span<const Draw> draws, std::span<Sample> out) override {
@@ -80,7 +96,9 @@ class CpuBackend final : public HostBackend {
   VectorKernels kernels_;
   ThreadPool pool_;
   Arena arena_;
+  Normalizer normalizer_;
   Multiplier multiplier_;
+  Mixer mixer_;
   std::vector<Sampler> samplers_;  // one a thread
 };
 

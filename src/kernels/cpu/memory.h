@@ -5,7 +5,9 @@
 #include <memory>
 #include <span>
 
+#include "base/units.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/rows.h"
 
 namespace pagoda::cpu {
 
@@ -41,6 +43,12 @@ class Scratch {
       memory_ = map_memory(bytes_);
     }
     return reinterpret_cast<T*>(memory_.get());
+  }
+
+  // They lie an odd number of cache lines apart, so that a column does not compete for one set of the cache.
+  Rows rows(int count, int width) {
+    const size_t stride = round_up(width, 32) + 16;
+    return {reserve<float>(count * stride), count, width, stride};
   }
 
  private:

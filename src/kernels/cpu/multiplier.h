@@ -1,45 +1,79 @@
 // Shares a matrix product between threads.
 #pragma once
 
-#include <array>
-#include <vector>
+#include <span>
 
-#include "kernels/cpu/memory.h"
-#include "kernels/cpu/packed_matrix.h"
-#include "kernels/cpu/thread_pool.h"
-#include "kernels/cpu/vector_kernels.h"
+#include "kernels/cpu/adapters.h"
+#include "kernels/cpu/normalizer.h"
+#include "kernels/cpu/operand.h"
 
 namespace pagoda::cpu {
 
-class Multiplier {
+// A matrix, and what becomes of its product.
+struct Factor {
+  const Linear* linear;
+  Epilogue epilogue;
+  Activation activation = Activation::kSilu;
+
+  const PackedMatrix& matrix() const { return static_cast<const PackedMatrix&>(*linear->weights); }
+
+  // For one of the matrix's stripes, into its columns of `out`.
+  Output output(const Stripe& stripe, Rows out) const {
+    return {.rows = {out.data + stripe.first_row, out.count, stripe.rows, out.stride},
+            .bias = {linear->bias ? &linear->bias[stripe.first_row] : nullptr},
+            .epilogue = epilogue,
+            .activation = activation};
+  }
+};
+
+// One matrix, or two whose parts have the same shapes. They multiply the same input in turn, into the same output.
+class Factors {
  public:
-  struct Factor {
-    const Linear* linear;
-    Epilogue epilogue;
-    Activation activation = Activation::kSilu;
-  };
+  Factors(const Linear& linear, Write write)
+      : factors_{{{&linear, write == Write::kAdd ? Epilogue::kAdd : Epilogue::kReplace}}}, count_(1) {}
+  Factors(const Linear& gate, const Linear& up, Activation activation)
+      : factors_{
+            {{gate.weights ? &gate : &up, Epilogue::kActivate, activation}, {&up, Epilogue::kMultiply, activation}}},
+        count_(gate.weights ? 2 : 1) {}
 
-  Multiplier(const VectorKernels& kernels, ThreadPool& pool)
-      : kernels_(kernels), pool_(pool), normalized_(pool.threads()) {}
+  int size() const { return count_; }
+  const Factor& operator[](int index) const { return factors_[index]; }
+  int stripes() const { return factors_[0].matrix().stripes(); }
 
-  // Multiplies norm(in) by each factor in turn, into the same `out`. The factors' parts have the same shapes.
-  void multiply(Rows in, const Norm& norm, std::span<const Factor> factors, Rows out);
+  void prepare(Operand& operand, int slots) const {
+    operand.prepare(slots, factors_[0].matrix(), count_ > 1 ? &factors_[1].matrix() : nullptr);
+  }
+
+  // What is read after a factor's stripe.
+  const std::byte* after(int factor, int stripe) const {
+    if (factor + 1 < count_) return factors_[factor + 1].matrix().stripe(stripe).data;
+    return factors_[0].matrix().stripe((stripe + 1) % stripes()).data;
+  }
 
  private:
-  // The input in the form that one type of weights reads.
-  struct Encoded {
-    Scratch scratch;
-    std::byte* data = nullptr;  // null if no factor has this type
-    size_t token_bytes = 0;
-  };
+  std::array<Factor, 2> factors_;
+  int count_;
+};
 
-  void encode(Rows in, const Norm& norm, std::span<const Factor> factors);
-  void multiply_stripe(const Factor& factor, int stripe, int first_token, Rows out) const;
+class Multiplier {
+ public:
+  Multiplier(const VectorKernels& kernels, Normalizer& normalizer, ThreadPool& pool)
+      : normalizer_(normalizer), pool_(pool), operand_(kernels.products), adapters_(kernels, pool) {}
 
-  const VectorKernels& kernels_;
+  void use_adapters(std::span<const int> adapters) { adapters_.use(adapters); }
+
+  void multiply(Rows in, const Norm& norm, const Factors& factors, Rows out);
+
+ private:
+  bool adapts(const Factor& factor) const { return adapters_.apply_to(factor.linear->updates.get()); }
+  void prepare(Rows in, const Norm& norm, const Factors& factors);
+
+  Normalizer& normalizer_;
   ThreadPool& pool_;
-  std::array<Encoded, kDTypes.size()> encoded_;
-  std::vector<Scratch> normalized_;  // one row a thread
+  Operand operand_;
+  Adapters adapters_;
+  std::array<Scratch, 2> reduced_scratch_;  // by factor
+  std::array<Rows, 2> reduced_;             // no rows for a factor that no adapter in use changes
 };
 
 }  // namespace pagoda::cpu

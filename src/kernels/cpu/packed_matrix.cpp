@@ -30,13 +30,13 @@ uint32_t unpack_bits(const Planes<uint32_t, kCount>& planes, int quad, int lane)
 
 template <DType kType>
 void pack_lane(const TensorView& tensor, const std::byte* row, int index, int lane, StripeBlock<kType>& out) {
-  using Stripe = StripeBlock<kType>;
+  using Layout = StripeBlock<kType>;
   if constexpr (is_quantized(kType)) {
     const QuantBlock<kType> block = read_block<kType>(row, index);
-    pack_bits<Stripe::kLowBits>(block.codes, 0, lane, out.low);
-    if constexpr (Stripe::kHighBits > 0) pack_bits<Stripe::kHighBits>(block.codes, Stripe::kLowBits, lane, out.high);
+    pack_bits<Layout::kLowBits>(block.codes, 0, lane, out.low);
+    if constexpr (Layout::kHighBits > 0) pack_bits<Layout::kHighBits>(block.codes, Layout::kLowBits, lane, out.high);
     for (int g = 0; g < block.kGroups; ++g) {
-      if constexpr (Stripe::kScalesOverMins) {
+      if constexpr (Layout::kScalesOverMins) {
         out.min_pairs[g / 2][lane][g % 2] = block.scales[g] << 4 | block.mins[g];
       } else if constexpr (block.kGroups > 1) {
         out.scales[g][lane] = block.scales[g];
@@ -46,26 +46,26 @@ void pack_lane(const TensorView& tensor, const std::byte* row, int index, int la
     if constexpr (block.kHasMins) out.min_step[0][lane] = block.min_step;
     out.step[lane] = block.step >> (block.kBf16Step ? 7 : 0);
   } else {
-    for (int c = 0; c < Stripe::kColumns; ++c) {
-      out.values[c / Stripe::kLaneColumns][lane][c % Stripe::kLaneColumns] =
-          read_value<kType>(tensor, row, index * Stripe::kColumns + c);
+    for (int c = 0; c < Layout::kColumns; ++c) {
+      out.values[c / Layout::kLaneColumns][lane][c % Layout::kLaneColumns] =
+          read_value<kType>(tensor, row, index * Layout::kColumns + c);
     }
   }
 }
 
 template <DType kType>
 void unpack_lane(const StripeBlock<kType>& in, int lane, float* out) {
-  using Stripe = StripeBlock<kType>;
+  using Layout = StripeBlock<kType>;
   if constexpr (is_quantized(kType)) {
     QuantBlock<kType> block;
-    for (int quad = 0; quad < Stripe::kColumns / 4; ++quad) {
-      uint32_t codes = unpack_bits<Stripe::kLowBits>(in.low, quad, lane);
-      if constexpr (Stripe::kHighBits > 0)
-        codes |= unpack_bits<Stripe::kHighBits>(in.high, quad, lane) << Stripe::kLowBits;
+    for (int quad = 0; quad < Layout::kColumns / 4; ++quad) {
+      uint32_t codes = unpack_bits<Layout::kLowBits>(in.low, quad, lane);
+      if constexpr (Layout::kHighBits > 0)
+        codes |= unpack_bits<Layout::kHighBits>(in.high, quad, lane) << Layout::kLowBits;
       std::memcpy(block.codes + quad * 4, &codes, 4);
     }
     for (int g = 0; g < block.kGroups; ++g) {
-      if constexpr (Stripe::kScalesOverMins) {
+      if constexpr (Layout::kScalesOverMins) {
         block.scales[g] = in.min_pairs[g / 2][lane][g % 2] >> 4;
         block.mins[g] = in.min_pairs[g / 2][lane][g % 2] & 15;
       } else if constexpr (block.kGroups > 1) {
@@ -77,23 +77,23 @@ void unpack_lane(const StripeBlock<kType>& in, int lane, float* out) {
     block.step = in.step[lane] << (block.kBf16Step ? 7 : 0);
     block.to_floats(out);
   } else {
-    for (int c = 0; c < Stripe::kColumns; ++c) {
-      out[c] = to_float<kType>(in.values[c / Stripe::kLaneColumns][lane][c % Stripe::kLaneColumns]);
+    for (int c = 0; c < Layout::kColumns; ++c) {
+      out[c] = to_float<kType>(in.values[c / Layout::kLaneColumns][lane][c % Layout::kLaneColumns]);
     }
   }
 }
 
 template <DType kType>
 PackedMatrix::Part pack(const TensorView& tensor, int first_row, Arena& arena, ThreadPool& pool) {
-  using Stripe = StripeBlock<kType>;
-  static_assert(10 * sizeof(Stripe) <= 11 * kStripeRows * TensorView{kType, 1, Stripe::kColumns}.row_bytes());
-  PAGODA_CHECK(tensor.columns % Stripe::kColumns == 0);
+  using Layout = StripeBlock<kType>;
+  static_assert(10 * sizeof(Layout) <= 11 * kStripeRows * TensorView{kType, 1, Layout::kColumns}.row_bytes());
+  PAGODA_CHECK(tensor.columns % Layout::kColumns == 0);
   const int rows = static_cast<int>(tensor.rows);
-  const int blocks = static_cast<int>(tensor.columns / Stripe::kColumns);
-  PackedMatrix::Part part{kType, first_row, rows, ceil_div(rows, kStripeRows), blocks * sizeof(Stripe)};
+  const int blocks = static_cast<int>(tensor.columns / Layout::kColumns);
+  PackedMatrix::Part part{kType, first_row, rows, ceil_div(rows, kStripeRows), blocks * sizeof(Layout)};
   part.memory = arena.allocate(part.stripes * part.stripe_bytes);
   pool.run(part.stripes, [&](int stripe, int /*thread*/) {
-    auto* out = reinterpret_cast<Stripe*>(part.stripe(stripe));
+    auto* out = reinterpret_cast<Layout*>(part.stripe(stripe));
     for (int lane = 0; lane < std::min(kStripeRows, rows - stripe * kStripeRows); ++lane) {
       const std::byte* row = tensor.row(stripe * kStripeRows + lane);
       for (int block = 0; block < blocks; ++block) pack_lane(tensor, row, block, lane, out[block]);
@@ -112,7 +112,15 @@ PackedMatrix::PackedMatrix(std::span<const TensorView> tensors, Arena& arena, Th
     parts_.push_back(
         visit_type(tensor.type, [&]<DType kType>() { return pack<kType>(tensor, first_row, arena, pool); }));
     first_row += parts_.back().rows;
+    stripes_ += parts_.back().stripes;
   }
+}
+
+Stripe PackedMatrix::stripe(int index) const {
+  const Part* part = parts_.data();
+  for (; index >= part->stripes; ++part) index -= part->stripes;
+  const int row = index * kStripeRows;
+  return {part->type, part->stripe(index), part->first_row + row, std::min(kStripeRows, part->rows - row)};
 }
 
 void PackedMatrix::read_row(int row, float* out, Write write) const {

@@ -10,6 +10,13 @@
 
 namespace pagoda::cpu {
 
+struct Stripe {
+  DType type;
+  const std::byte* data;
+  int first_row;
+  int rows;  // that are real
+};
+
 class PackedMatrix final : public Matrix {
  public:
   // Consecutive rows of one type. The last stripe is filled up with zeros.
@@ -28,11 +35,14 @@ class PackedMatrix final : public Matrix {
 
   int columns() const { return columns_; }
   std::span<const Part> parts() const { return parts_; }
+  int stripes() const { return stripes_; }
+  Stripe stripe(int index) const;
 
   void read_row(int row, float* out, Write write) const;
 
  private:
   int columns_;
+  int stripes_ = 0;
   std::vector<Part> parts_;
 };
 

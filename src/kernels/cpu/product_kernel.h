@@ -9,30 +9,44 @@
 
 namespace pagoda::cpu {
 
+inline constexpr int kTileMultiple = 12;  // every kernel's tile of tokens divides this
+
 // What becomes of a product y, once its bias is added.
 enum class Epilogue {
   kReplace,   // out = y
   kAdd,       // out += y
   kActivate,  // out = activation(y)
-  kMultiply,  // out ×= y
+  kMultiply,  // out ×= y, or what the activation makes of the `up` that it gates
 };
 
-// One stripe of weights times some tokens.
 struct StripeProduct {
   const std::byte* stripe;
-  const std::byte* inputs;  // encoded, from the start of a tile
+  const std::byte* next_stripe;  // only to be fetched
+  const std::byte* inputs;       // encoded, from the start of a tile
   int columns;
-  const float* bias;  // of the stripe's rows, or null
-  Rows out;           // as wide as the stripe has real rows
+};
+
+// A token of an expert's: the row that its product goes to, and its share in that.
+struct Route {
+  int row;
+  float weight;
+};
+
+struct Output {
+  Rows rows;  // one a token, as wide as the stripe has real rows
+  Rows bias;  // may have no data, or a stride of 0
   Epilogue epilogue;
   Activation activation;
+  const Route* routes = nullptr;  // by token, if they do not go to the rows in order
+
+  float* row(int token) const { return rows[routes ? routes[token].row : token]; }
 };
 
 // The product for one type of weights. It reads its inputs in a form of its own, in tiles of a few tokens.
 struct ProductKernel {
   size_t (*input_bytes)(int columns);  // for one token
   void (*encode_input)(const float* row, int columns, int token, std::byte* inputs);
-  void (*multiply)(const StripeProduct& product);
+  void (*multiply)(const StripeProduct& product, const Output& output);
 };
 
 using ProductKernels = std::array<ProductKernel, kDTypes.size()>;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernels/cpu/instruction_set.h"
+#include "kernels/cpu/low_rank.h"
 #include "kernels/cpu/product_kernel.h"
 
 namespace pagoda::cpu {
@@ -13,6 +14,11 @@ struct VectorKernels {
   ProductKernels products;
 
   void (*normalize)(const float* in, int width, const Norm& norm, float* out);
+  // out = in × factor, or if it `adds`, out += in × factor
+  void (*scale)(const float* in, int width, float factor, bool adds, float* out);
+
+  void (*reduce)(Reduction reduction);
+  void (*expand)(Expansion expansion);
 
   // The first index from `from` on whose value is over `floor`, or the size.
   int (*find_above)(std::span<const float> values, int from, float floor);

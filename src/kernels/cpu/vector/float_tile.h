@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/stripe.h"
 #include "kernels/cpu/vector/dot.h"
+#include "kernels/cpu/vector/weight_stream.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pagoda::cpu::PAGODA_ISA {
@@ -32,8 +33,8 @@ class FloatTile {
   }
 
   template <int kCount, int kVectors>
-  HWY_INLINE static void multiply(const Weights* weights, const Input* inputs, int blocks, int lane, Lookahead& ahead,
-                                  Floats (&sums)[kCount][kVectors]) {
+  HWY_INLINE static void multiply(const Weights* weights, const Input* inputs, int blocks, int lane,
+                                  WeightStream& ahead, Floats (&sums)[kCount][kVectors]) {
     constexpr int kStride = kBf16Dot ? 2 : 1;
     for (const Weights* end = weights + blocks; weights < end; ++weights, inputs += kTokens) {
       ahead.fetch();

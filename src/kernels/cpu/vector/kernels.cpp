@@ -1,6 +1,8 @@
 // The table of this folder's kernels, compiled once for each instruction set.
 #include "kernels/cpu/vector/logits.h"
+#include "kernels/cpu/vector/low_rank.h"
 #include "kernels/cpu/vector/rows.h"
+#include "kernels/cpu/vector_kernels.h"
 
 namespace pagoda::cpu::PAGODA_ISA {
 
@@ -8,6 +10,9 @@ VectorKernels vector_kernels(InstructionSet set) {
   return {
       .products = product_kernels(set),
       .normalize = normalize,
+      .scale = scale_row,
+      .reduce = in_tiles<Reduce, Reduction>,
+      .expand = in_tiles<Expand, Expansion>,
       .find_above = find_above,
       .maximum = maximum,
       .exponentiate = exponentiate,

@@ -7,31 +7,41 @@
 #include "base/units.h"
 #include "kernels/cpu/product_kernel.h"
 #include "kernels/cpu/stripe.h"
-#include "kernels/cpu/vector/vectors.h"
+#include "kernels/cpu/vector/weight_stream.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pagoda::cpu::PAGODA_ISA {
 
-// Both are x × sigmoid(z): SiLU has z = x, and GELU's tanh form has z = 2 √(2/π) (x + 0.044715 x³).
+inline constexpr float kSwishLimit = 7;
+
+// All are x × sigmoid(z): SiLU has z = x, and GELU's tanh form has z = 2 √(2/π) (x + 0.044715 x³).
 HWY_INLINE Floats activate(Floats x, Activation activation) {
   Floats z = x;
-  if (activation == Activation::kGeluTanh)
+  if (activation == Activation::kGeluTanh) {
     z = hn::Mul(x, hn::MulAdd(hn::Mul(x, x), splat(0.07135482F), splat(1.5957691F)));
+  } else if (activation == Activation::kClampedSwish) {
+    x = hn::Min(x, splat(kSwishLimit));
+    z = hn::Mul(x, splat(1.702F));
+  }
   return hn::Div(x, hn::Add(splat(1), exp2(hn::Min(hn::Mul(z, splat(-std::numbers::log2e_v<float>)), splat(100)))));
 }
 
-inline void write_tile(const Lanes<float>* tile, int first_token, int count, const StripeProduct& product) {
-  const Epilogue epilogue = product.epilogue;
-  const Rows rows = product.out;
-  const float* bias = product.bias;
-  for (int t = 0; t < count; ++t) {
-    float* out = rows[first_token + t];
-    for (int lane = 0; lane < rows.width; lane += kLanes) {
-      Floats y = load(&tile[t][lane]);
-      if (bias) y = hn::Add(y, load(bias + lane));
-      if (epilogue == Epilogue::kAdd) y = hn::Add(y, load(out + lane));
-      if (epilogue == Epilogue::kMultiply) y = hn::Mul(y, load(out + lane));
-      if (epilogue == Epilogue::kActivate) y = activate(y, product.activation);
+HWY_INLINE Floats gated(Floats up, Activation activation) {
+  if (activation != Activation::kClampedSwish) return up;
+  return hn::Add(hn::Clamp(up, splat(-kSwishLimit), splat(kSwishLimit)), splat(1));
+}
+
+// `output` is a copy, which no store can change.
+inline void write_tile(const Lanes<float>* tile, int first_token, int count, Output output) {
+  for (int token = first_token; token < first_token + count; ++token, ++tile) {
+    float* out = output.row(token);
+    const Floats weight = splat(output.routes ? output.routes[token].weight : 1);
+    for (int lane = 0; lane < output.rows.width; lane += kLanes) {
+      Floats y = load(*tile + lane);
+      if (output.bias.data) y = hn::Add(y, load(output.bias[token] + lane));
+      if (output.epilogue == Epilogue::kAdd) y = hn::MulAdd(y, weight, load(out + lane));
+      if (output.epilogue == Epilogue::kMultiply) y = hn::Mul(gated(y, output.activation), load(out + lane));
+      if (output.epilogue == Epilogue::kActivate) y = activate(y, output.activation);
       store(y, out + lane);
     }
   }
@@ -58,29 +68,32 @@ class Product {
       Tile::encode(row + block * Weights::kColumns, input[block * Tile::kTokens]);
   }
 
-  static void multiply(const StripeProduct& product) {
+  static void multiply(const StripeProduct& product, const Output& output) {
     const int blocks = product.columns / Weights::kColumns;
-    const int tokens = product.out.count;
+    const int tokens = output.rows.count;
 
     // One pass is a plain stream. Several fetch the next stripe between them, so that memory is never idle.
     const auto* stripe = reinterpret_cast<const char*>(product.stripe);
-    const char* next_stripe = stripe + blocks * sizeof(Weights);
+    const int stripe_bytes = blocks * sizeof(Weights);
     const bool one_pass = tokens <= Tile::kTokens && passes_for(tokens) == 1;
-    Lookahead ahead{one_pass ? stripe + kStreamAheadBytes : next_stripe};
-    const char* fetch_end = ahead.next + blocks * sizeof(Weights);
+    WeightStream stream{{stripe + (one_pass ? kStreamAheadBytes : stripe_bytes)},
+                        stripe + stripe_bytes,
+                        reinterpret_cast<const char*>(product.next_stripe)};
+    int lines_left = stripe_bytes / 64;
 
     for (int first = 0; first < tokens; first += Tile::kTokens) {
       const int count = std::min(Tile::kTokens, tokens - first);
-      const int lines_left = std::max<int>(0, fetch_end - ahead.next) / 64;
-      ahead.lines = ceil_div(lines_left * count, (tokens - first) * passes_for(count) * blocks * Tile::kFetches);
+      const int fetches = passes_for(count) * blocks * Tile::kFetches;
+      stream.ahead.lines = ceil_div(std::max(0, lines_left) * count, (tokens - first) * fetches);
+      lines_left -= stream.ahead.lines * fetches;
       for (int t = 0; t < count; ++t) {
-        for (int lane = 0; lane < kStripeRows; lane += 16) fetch_for_writing(product.out[first + t] + lane);
+        for (int lane = 0; lane < kStripeRows; lane += 16) fetch_for_writing(output.row(first + t) + lane);
       }
       alignas(64) Lanes<float> tile[Tile::kTokens];
       multiply_tile<Tile::kTokens>(count, reinterpret_cast<const Weights*>(stripe),
-                                   reinterpret_cast<const Input*>(product.inputs) + first * blocks, blocks, ahead,
+                                   reinterpret_cast<const Input*>(product.inputs) + first * blocks, blocks, stream,
                                    tile);
-      write_tile(tile, first, count, product);
+      write_tile(tile, first, count, output);
     }
   }
 
@@ -92,7 +105,7 @@ class Product {
 
   template <int kCount>
   HWY_INLINE static void multiply_tile(int count, const Weights* weights, const Input* inputs, int blocks,
-                                       Lookahead& ahead, Lanes<float>* tile) {
+                                       WeightStream& ahead, Lanes<float>* tile) {
     if constexpr (kCount > 1) {
       if (count < kCount) return multiply_tile<kCount - 1>(count, weights, inputs, blocks, ahead, tile);
     }
@@ -100,10 +113,10 @@ class Product {
   }
 
   template <int kCount>
-  HWY_NOINLINE static void multiply_exactly(const Weights* weights, const Input* inputs, int blocks, Lookahead& ahead,
-                                            Lanes<float>* tile) {
+  HWY_NOINLINE static void multiply_exactly(const Weights* weights, const Input* inputs, int blocks,
+                                            WeightStream& ahead, Lanes<float>* tile) {
     constexpr int kVectors = vectors_for(kCount);
-    Lookahead local = ahead;
+    WeightStream local = ahead;
     for (int lane = 0; lane < kStripeRows; lane += kVectors * kLanes) {
       Floats sums[kCount][kVectors];
       UNROLLED_FOR (t, kCount)

@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/stripe.h"
 #include "kernels/cpu/vector/dot.h"
+#include "kernels/cpu/vector/weight_stream.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pagoda::cpu::PAGODA_ISA {
@@ -39,8 +40,8 @@ class QuantizedTile {
 
   // `inputs` has kTokens entries for each block, of which kCount are used.
   template <int kCount, int kVectors>
-  HWY_INLINE static void multiply(const Weights* weights, const Input* inputs, int blocks, int lane, Lookahead& ahead,
-                                  Floats (&sums)[kCount][kVectors]) {
+  HWY_INLINE static void multiply(const Weights* weights, const Input* inputs, int blocks, int lane,
+                                  WeightStream& ahead, Floats (&sums)[kCount][kVectors]) {
     for (const Weights* end = weights + blocks; weights < end; ++weights, inputs += kTokens) {
       Ints dots[kCount][kVectors];
       if constexpr (kRunColumns == Weights::kColumns) {
@@ -188,7 +189,7 @@ class QuantizedTile {
 
   // The sum over a block's groups of scale × dot product, which is exact in 32 bits.
   template <int kCount, int kVectors>
-  HWY_INLINE static void dot_groups(const Weights& weights, const Input* inputs, int lane, Lookahead& ahead,
+  HWY_INLINE static void dot_groups(const Weights& weights, const Input* inputs, int lane, WeightStream& ahead,
                                     Ints (&totals)[kCount][kVectors]) {
     UNROLLED_FOR (t, kCount)
       UNROLLED_FOR (v, kVectors) totals[t][v] = hn::Zero(kInts);

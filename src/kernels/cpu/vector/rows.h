@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "kernels/cpu/vector/vectors.h"
-#include "kernels/cpu/vector_kernels.h"
+#include "kernels/rows.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pagoda::cpu::PAGODA_ISA {
@@ -26,6 +26,12 @@ inline void normalize(const float* in, int width, const Norm& norm, float* out) 
   for (int i = 0; i < width; i += kLanes) {
     const Floats scaled = hn::Mul(hn::Mul(hn::Sub(load(in + i), mean), scale), load(scales + i));
     store(bias ? hn::Add(scaled, load(bias + i)) : scaled, out + i);
+  }
+}
+
+inline void scale_row(const float* in, int width, float factor, bool adds, float* out) {
+  for (int i = 0; i < width; i += kLanes) {
+    store(hn::MulAdd(load(in + i), splat(factor), adds ? load(out + i) : hn::Zero(kFloats)), out + i);
   }
 }
 

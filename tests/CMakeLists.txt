@@ -17,7 +17,7 @@ endfunction()
 
 # The tests that every backend must pass are compiled once, and linked with each list of backends.
 add_library(kernels_suite OBJECT kernels/attention_test.cpp kernels/product_test.cpp kernels/sampling_test.cpp
-                                 kernels/adapter_test.cpp kernels/mixture_test.cpp)
+                                 kernels/adapter_test.cpp kernels/mixture_test.cpp kernels/cache_test.cpp)
 add_library(model_suite OBJECT model/model_test.cpp)
 add_library(cpu_backends OBJECT support/cpu_backends.cpp)
 foreach(objects kernels_suite model_suite cpu_backends)

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "model/key_survey.h"
 
 namespace pagoda {
 namespace {
@@ -72,10 +73,17 @@ void Model::make_room(CacheTypes types) {
   for (int layer = 0; layer < a.layers; ++layer) layout.layers[layer].sinks = weights_->layers[layer].sinks;
   groups_ = layout.groups;
   const float score_scale = a.score_scale != 0 ? a.score_scale : 1 / std::sqrt(static_cast<float>(a.head_dim));
-  cache_ = backend_.make_cache(
-      {{a.layers, a.heads, a.kv_heads, a.head_dim}, types, score_scale, a.ropes, layout.layers}, *arena_);
-  for (Rows* rows : rows_.all())
+  for (Rows* rows : rows_.all()) {
     rows->data = buffers_.emplace_back(backend_.allocate(rows->count * rows->stride)).get();
+  }
+  CacheSpec spec{{a.layers, a.heads, a.kv_heads, a.head_dim}, types, score_scale, a.ropes, layout.layers};
+  if (is_quantized(types.keys)) {
+    cache_ = std::make_unique<KeySurvey>(backend_, spec, token_count_, a.context);
+    const auto& survey = static_cast<const KeySurvey&>(*cache_);
+    step(survey.batch());
+    for (int layer = 0; layer < a.layers; ++layer) spec.layers[layer].keys = survey.profile(layer);
+  }
+  cache_ = backend_.make_cache(spec, *arena_);
 }
 
 Model::Model(const Checkpoint& checkpoint, Backend& backend, int pool_pages, int token_count, CacheTypes types)

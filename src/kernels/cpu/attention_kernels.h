@@ -5,6 +5,7 @@
 #include <span>
 
 #include "kernels/cache.h"
+#include "kernels/cache_codec.h"
 #include "kernels/cpu/cpu_arena.h"
 
 namespace pagoda::cpu {
@@ -13,23 +14,38 @@ namespace pagoda::cpu {
 // Both start at fixed positions, which makes the result independent of how the work was divided.
 inline constexpr int kBlockPages = 4;
 inline constexpr int kBlockTokens = kBlockPages * kPageTokens;
-inline constexpr int kSegmentTokens = 8 * kBlockTokens;
+inline constexpr int kSegmentTokens = cache_codec::kSpanTokens;
 
-// One KV head of one layer, in all the pages. In each, f16 keys lie as [dimension][token], so that scores need no
-// horizontal sums, and f16 values as [token][dimension].
-struct HeadPages {
-  uint16_t* first;
-  size_t extent_stride;
-  int head_dim;
+// RoPE at one position. Pair i of a head turns by the angle whose cosine is values[i], and whose sine is
+// values[head_dim ÷ 2 + i].
+struct Turns {
+  const float* values = nullptr;  // null for no rotation
+  bool interleaved = false;
+};
 
-  size_t page_stride() const { return kPageTokens * head_dim; }
-  size_t values_offset() const { return kExtentPages * page_stride(); }
+// One KV head of one layer. In each page its keys come first, and then its values.
+struct KvHead {
+  PageColumn pages;
+  PageColumn next_pages;  // of the head that a thread most likely reads after this one
+  int head_dim = 0;
+  CacheTypes types;
 
-  uint16_t* keys(PageId page) const {
-    return first + index_of(page) / kExtentPages * extent_stride + index_of(page) % kExtentPages * page_stride();
-  }
-  uint16_t* values(PageId page) const { return keys(page) + values_offset(); }
-  HeadPages next_head() const { return {first + 2 * values_offset(), extent_stride, head_dim}; }
+  // Its part of the layer's KeyProfile, if keys are quantised.
+  const float* first = nullptr;
+  const float* mean = nullptr;
+  const float* balance = nullptr;
+};
+
+// The tokens that a query sees: those from `begin` up to `end`.
+struct Sight {
+  std::span<const PageId> pages;  // the part of the block table that its chunk reads
+  int first_page = 0;             // where that part starts
+  int begin = 0;
+  int end = 0;
+
+  bool overlaps(int position, int tokens) const { return begin < position + tokens && position < end; }
+  int first_segment() const { return begin / kSegmentTokens; }
+  int last_segment() const { return (end - 1) / kSegmentTokens; }
 };
 
 // Attention over some of a sequence's tokens, not yet divided by the total weight. Two of them can be merged.
@@ -39,26 +55,34 @@ struct alignas(64) PartialAttention {
   float max;
 };
 
-// One query head of one token, and the working memory for it.
+// One query head of one token, and the working memory for it. Scores are in units of log 2.
 struct alignas(64) QueryRow {
-  float query[kMaxHeadDim];
+  int16_t words[kMaxHeadDim];  // the query, rounded
   float scores[kBlockTokens];
+  int16_t weights[kBlockTokens];
   PartialAttention partial;
-  std::span<const PageId> table;
-  int length;  // how many tokens it sees
+
+  Sight sight;
+  const float* query;
+  float score_scale;   // of `query`
+  float word_scale;    // of `words`
+  float weight_scale;  // of `weights`
+  float first_offset;  // what the score of key 0 gains from having a centre of its own
 };
 
 struct AttentionKernels {
-  void (*normalize)(const float* in, int width, const Norm& norm, float* out);
+  // Normalises and rotates a query or a key in place.
+  void (*prepare)(float* head, int head_dim, const Norm& norm, Turns turns);
 
-  // Turns pair i of a head by the angle whose cosine is turns[i] and whose sine is turns[head_dim ÷ 2 + i].
-  void (*rotate)(float* head, int head_dim, const float* turns, bool interleaved);
-  void (*store_token)(const float* key, const float* value, const HeadPages& pages, PageId page, int slot);
+  // `span` is RoPE in the middle of the token's span. Threads must not store to the same head's page at once.
+  void (*store_token)(const KvHead& head, float* key, const float* value, Turns span, PageId page, int position);
+
+  void (*load_query)(const KvHead& head, const float* query, float score_scale, QueryRow& row);
 
   // Leaves each row's attention over one segment in its `partial`. Neighbouring rows read shared pages once.
-  void (*attend_segment)(const HeadPages& pages, int segment, std::span<QueryRow> rows);
+  void (*attend_segment)(const KvHead& head, int segment, Turns span, std::span<QueryRow> rows);
   void (*merge)(PartialAttention& total, const PartialAttention& next, bool is_first, int head_dim);
-  void (*finish)(const PartialAttention& total, int head_dim, float* out);
+  void (*finish)(const PartialAttention& total, float sink, int head_dim, float* out);
 };
 
 namespace avx2 {

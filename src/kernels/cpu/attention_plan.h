@@ -1,10 +1,10 @@
-// Divides a step's attention into groups of tokens that read the same pages.
+// Divides a step's attention, for one group of layers, into teams of queries that read the same pages.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "kernels/backend.h"
+#include "kernels/cpu/attention_kernels.h"
 
 namespace pagoda::cpu {
 
@@ -13,29 +13,36 @@ class AttentionPlan {
   struct Query {
     int in_row;
     int out_row;
-    int length;  // how many tokens it sees
-    std::span<const PageId> table;
+    Sight sight;
   };
 
   // Consecutive queries: a piece of a prompt, or sequences with a common prefix.
-  struct Group {
-    int first;
-    int count;
-    int segments;  // that the longest of them reaches into
+  struct Team {
+    std::span<const Query> queries;
+    int first_segment;  // that any of them sees
+    int segments;
   };
 
-  void make(const Batch& batch, Queries which, int max_group_queries);
+  void make(const Batch& batch, Queries which, const LayerAttention& layer, int max_team_queries);
 
   std::span<const Query> queries() const { return queries_; }
-  std::span<const Group> groups() const { return groups_; }
+  std::span<const Team> teams() const { return teams_; }
   int most_segments() const { return most_segments_; }
 
  private:
-  void add_group(int first, int end);
+  // The queries of one chunk, given by the first.
+  struct Run {
+    Query first;
+    int count;
+  };
 
+  void list_runs(const Batch& batch, Queries which, int group, int window);
+  void add_team(std::span<const Query> queries);
+
+  std::vector<int> chunk_rows_;  // where each starts
+  std::vector<Run> runs_;
   std::vector<Query> queries_;
-  std::vector<Group> groups_;
-  std::vector<int> chunk_ends_;  // in rows
+  std::vector<Team> teams_;
   int most_segments_ = 0;
 };
 

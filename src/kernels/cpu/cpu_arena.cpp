@@ -38,6 +38,15 @@ PageColumn CpuArena::column(size_t offset) const {
           kExtentPages * shape_.page_bytes};
 }
 
+void CpuArena::copy(PageId from, PageId to) {
+  if (from == to) return;
+  reach(to);
+  pool_.run(static_cast<int>(shape_.page_bytes / shape_.slice_bytes), [&](int slice, int /*thread*/) {
+    const PageColumn pages = column(slice * shape_.slice_bytes);
+    std::copy_n(pages[from], shape_.slice_bytes, pages[to]);
+  });
+}
+
 // The pool hands out the lowest pages first. A page lies all over its extent, so this stays an extent ahead, and each
 // new page pays for a share of it and not one for the whole.
 void CpuArena::reach(PageId page) { grow_resident((index_of(page) + kExtentPages) * shape_.page_bytes); }

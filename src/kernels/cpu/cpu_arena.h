@@ -36,6 +36,8 @@ class CpuArena final : public PageArena {
   // From `offset` in a page to the end of that slice.
   PageColumn column(size_t offset) const;
 
+  void copy(PageId from, PageId to);
+
   // Call this before writing to a page.
   void reach(PageId page);
 

@@ -1,19 +1,13 @@
 #include "kernels/cpu/cpu_cache.h"
 
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 
-#include "base/units.h"
+#include "base/error.h"
+#include "kernels/cpu/attender.h"
+#include "kernels/cpu/cpu_arena.h"
 
 namespace pagoda::cpu {
 namespace {
-
-constexpr size_t kReadyBytes = 80 << 20;  // of the arena, resident before the first request
-
-constexpr int kGroupRows = 96;    // that share one read of the keys and values, and still fit the L2 cache
-constexpr int kStoreTokens = 16;  // in one task
-constexpr int kTasksAThread = 4;  // the fewest that keep threads evenly busy
 
 AttentionKernels kernels_for(InstructionSet set) {
   if (set == InstructionSet::kAvx2) return avx2::attention_kernels();
@@ -21,192 +15,148 @@ AttentionKernels kernels_for(InstructionSet set) {
   return avx512::attention_kernels();
 }
 
+class CpuCache final : public KvCache {
+ public:
+  CpuCache(CacheSpec spec, CpuArena& arena, InstructionSet set, ThreadPool& pool)
+      : spec_(std::move(spec)),
+        arena_(arena),
+        kernels_(kernels_for(set)),
+        pool_(pool),
+        attender_(spec_.shape, spec_.score_scale, kernels_, pool),
+        turns_(spec_.ropes.begin(), spec_.ropes.end()),
+        groups_(std::ranges::max(spec_.layers, {}, &LayerAttention::group).group + 1) {
+    for (LayerAttention& layer : spec_.layers) add_heads(layer);
+    for (size_t head = 0; head < heads_.size(); ++head) {
+      heads_[head].next_pages = heads_[(head + 1) % heads_.size()].pages;
+    }
+  }
+
+  void begin_step(const Batch& batch) override {
+    for (const PageCopy& copy : batch.copies) arena_.copy(copy.from, copy.to);
+    batch_ = &batch;
+    list_tokens();
+    for (size_t group = 0; group < groups_.size(); ++group) list_pages(static_cast<int>(group));
+
+    const int end = positions_.empty() ? 0 : std::ranges::max(positions_) + 1;
+    for (TurnTable& table : turns_) table.reserve(positions_.size(), end);
+    pool_.run(static_cast<int>(positions_.size()), [&](int token, int /*thread*/) {
+      for (TurnTable& table : turns_) table.set_token(token, positions_[token]);
+    });
+  }
+
+  void store(int layer, Rows qkv, const Norm& query_norm, const Norm& key_norm) override {
+    const AttentionShape& shape = spec_.shape;
+    const TurnTable& turns = turns_[spec_.layers[layer].rope];
+    const std::vector<PageId>& pages = groups_[spec_.layers[layer].group].pages;
+    const auto store_head = [&](int token, int kv_head) {
+      const int query_heads = shape.heads / shape.kv_heads, position = positions_[token];
+      for (int head = kv_head * query_heads; head < (kv_head + 1) * query_heads; ++head) {
+        kernels_.prepare(qkv[token] + head * shape.head_dim, shape.head_dim, query_norm, turns.of_token(token));
+      }
+      float* key = qkv[token] + (shape.heads + kv_head) * shape.head_dim;
+      kernels_.prepare(key, shape.head_dim, key_norm, turns.of_token(token));
+      kernels_.store_token(heads_of(layer)[kv_head], key, key + shape.kv_heads * shape.head_dim,
+                           turns.of_span(position / kSegmentTokens), pages[token], position);
+    };
+    // Whole rows are the quickest to read, but a few tokens are too few to share out.
+    const int runs = static_cast<int>(run_starts_.size()) - 1;
+    const int task_heads = runs > 2 * pool_.threads() ? shape.kv_heads : 1, head_tasks = shape.kv_heads / task_heads;
+    pool_.run(runs * head_tasks, [&](int task, int /*thread*/) {
+      const int run = task / head_tasks, first_head = task % head_tasks;
+      for (int token = run_starts_[run]; token < run_starts_[run + 1]; ++token) {
+        for (int head = first_head; head < first_head + task_heads; ++head) store_head(token, head);
+      }
+    });
+  }
+
+  void attend(int layer, Rows qkv, Queries queries, Rows out) override {
+    const LayerAttention& attention = spec_.layers[layer];
+    Group& group = groups_[attention.group];
+    if (group.planned != queries) group.plan.make(*batch_, queries, attention, attender_.max_team_queries());
+    group.planned = queries;
+    attender_.attend({heads_of(layer), attention.sinks, turns_[attention.rope], group.plan, qkv, out});
+  }
+
+ private:
+  // The step, as one group of layers sees it.
+  struct Group {
+    std::vector<PageId> pages;  // of each token
+    AttentionPlan plan;
+    std::optional<Queries> planned;
+  };
+
+  void add_heads(LayerAttention& layer) {
+    const int head_dim = spec_.shape.head_dim, kv_heads = spec_.shape.kv_heads;
+    const size_t bytes = head_bytes(head_dim, spec_.types);
+    PAGODA_CHECK(arena_.shape().slice_bytes % bytes == 0);
+    PAGODA_CHECK((layer.place + 1) * kv_heads * bytes <= arena_.shape().page_bytes);
+
+    KeyProfile& keys = layer.keys;
+    const bool profiled = is_quantized(spec_.types.keys);
+    if (profiled && keys.balance.empty()) {
+      keys.first = keys.mean = std::vector<float>(kv_heads * head_dim);
+      keys.balance.assign(kv_heads * head_dim, 1);
+    }
+    for (int head = 0; head < kv_heads; ++head) {
+      const auto part = [&](const std::vector<float>& all) { return profiled ? &all[head * head_dim] : nullptr; };
+      heads_.push_back({.pages = arena_.column((layer.place * kv_heads + head) * bytes),
+                        .head_dim = head_dim,
+                        .types = spec_.types,
+                        .first = part(keys.first),
+                        .mean = part(keys.mean),
+                        .balance = part(keys.balance)});
+    }
+  }
+
+  std::span<const KvHead> heads_of(int layer) const {
+    return std::span(heads_).subspan(layer * spec_.shape.kv_heads, spec_.shape.kv_heads);
+  }
+
+  // Cuts the tokens into runs to store, of a page's worth or so. No page is in two of them.
+  void list_tokens() {
+    positions_.clear();
+    run_starts_.assign(1, 0);
+    for (const Chunk& chunk : batch_->chunks) {
+      for (int position = chunk.position; position < chunk.end(); ++position) {
+        const int token = static_cast<int>(positions_.size());
+        const bool new_page = position == chunk.position || position % kPageTokens == 0;
+        if (new_page && token - run_starts_.back() >= kPageTokens) run_starts_.push_back(token);
+        positions_.push_back(position);
+      }
+    }
+    run_starts_.push_back(static_cast<int>(positions_.size()));
+  }
+
+  void list_pages(int index) {
+    Group& group = groups_[index];
+    group.planned.reset();
+    group.pages.clear();
+    for (const Chunk& chunk : batch_->chunks) {
+      const std::span<const PageId> table = chunk.table_of(index);
+      for (int position = chunk.position; position < chunk.end(); ++position) {
+        arena_.reach(group.pages.emplace_back(table[position / kPageTokens]));
+      }
+    }
+  }
+
+  CacheSpec spec_;
+  CpuArena& arena_;
+  AttentionKernels kernels_;
+  ThreadPool& pool_;
+  Attender attender_;
+  std::vector<KvHead> heads_;     // layer after layer
+  std::vector<TurnTable> turns_;  // one a rope
+
+  const Batch* batch_ = nullptr;
+  std::vector<int> positions_;   // of its tokens
+  std::vector<int> run_starts_;  // and the end of the last
+  std::vector<Group> groups_;
+};
+
 }  // namespace
 
 std::unique_ptr<KvCache> make_cpu_cache(const CacheSpec& spec, PageArena& arena, InstructionSet set, ThreadPool& pool) {
-  return std::make_unique<CpuCache>(spec.shape, spec.ropes[0], arena.shape().pages, set, pool);  // SCAFFOLD
-}
-
-CpuCache::CpuCache(const AttentionShape& shape, Rope rope, int pages, InstructionSet set, ThreadPool& pool)
-    : shape_(shape),
-      group_heads_(shape.heads / shape.kv_heads),
-      rope_(std::move(rope)),
-      kernels_(kernels_for(set)),
-      pool_(pool),
-      head_values_(2 * kExtentPages * kPageTokens * shape.head_dim),
-      extent_values_(head_values_ * shape.layers * shape.kv_heads),
-      arena_bytes_(ceil_div(pages, kExtentPages) * extent_values_ * sizeof(uint16_t)),
-      pages_(map_memory(arena_bytes_)),
-      workspaces_(pool.threads()) {
-  grow_resident(kReadyBytes);
-}
-
-void CpuCache::grow_resident(size_t bytes) {
-  bytes = std::min(bytes, arena_bytes_);
-  if (bytes <= resident_bytes_) return;
-  make_resident({pages_.get() + resident_bytes_, pages_.get() + bytes}, pool_);
-  resident_bytes_ = bytes;
-}
-
-// The pool hands out the lowest pages first. A page lies all over its extent, so this stays an extent ahead, and each
-// new page pays for a share of it and not one for the whole.
-void CpuCache::reach(PageId page) {
-  const size_t page_bytes = extent_values_ / kExtentPages * sizeof(uint16_t);
-  grow_resident((index_of(page) + kExtentPages) * page_bytes);
-}
-
-HeadPages CpuCache::head_pages(int layer, int kv_head) const {
-  auto* first = reinterpret_cast<uint16_t*>(pages_.get()) + (layer * shape_.kv_heads + kv_head) * head_values_;
-  return {first, extent_values_, shape_.head_dim};
-}
-
-void CpuCache::begin_step(const Batch& batch) {
-  for (const PageCopy& copy : batch.copies) copy_page(copy);
-
-  slots_.clear();
-  for (const Chunk& chunk : batch.chunks) {
-    for (int position = chunk.position; position < chunk.end(); ++position) {
-      slots_.push_back({chunk.table[position / kPageTokens], position});
-      reach(slots_.back().page);
-    }
-  }
-  turns_.resize(slots_.size() * shape_.head_dim);
-  pool_.run(static_cast<int>(slots_.size()), [&](int token, int /*thread*/) { compute_turns(token); });
-
-  const int group_queries = std::max(1, kGroupRows / group_heads_);
-  all_.make(batch, Queries::kAll, group_queries);
-  drawn_.make(batch, Queries::kDrawn, group_queries);
-}
-
-// Keys lie across the slots, so all of them are copied. Those past `copy.tokens` are masked until they are written.
-void CpuCache::copy_page(const PageCopy& copy) {
-  reach(copy.to);
-  pool_.run(shape_.layers * shape_.kv_heads, [&](int head, int /*thread*/) {
-    const HeadPages pages = head_pages(head / shape_.kv_heads, head % shape_.kv_heads);
-    std::copy_n(pages.keys(copy.from), kPageTokens * shape_.head_dim, pages.keys(copy.to));
-    std::copy_n(pages.values(copy.from), copy.tokens * shape_.head_dim, pages.values(copy.to));
-  });
-}
-
-void CpuCache::compute_turns(int token) {
-  float* turns = &turns_[token * shape_.head_dim];
-  const size_t pairs = rope_.frequencies.size();
-  for (size_t pair = 0; pair < pairs; ++pair) {
-    const float angle = static_cast<float>(slots_[token].position) * rope_.frequencies[pair];
-    turns[pair] = std::cos(angle) * rope_.magnitude;
-    turns[pairs + pair] = std::sin(angle) * rope_.magnitude;
-  }
-}
-
-void CpuCache::store(int layer, Rows qkv, const Norm& query_norm, const Norm& key_norm) {
-  const int head_dim = shape_.head_dim;
-  const auto prepare = [&](int token, int head, const Norm& norm) {
-    float* values = qkv[token] + head * head_dim;
-    if (norm.scales) kernels_.normalize(values, head_dim, norm, values);
-    if (!rope_.frequencies.empty()) kernels_.rotate(values, head_dim, &turns_[token * head_dim], rope_.interleaved);
-    return values;
-  };
-  // Whole rows are the quickest to read, but a few tokens are too few to share out.
-  const int task_heads = qkv.count > kStoreTokens * pool_.threads() ? shape_.kv_heads : 1;
-  const int head_tasks = shape_.kv_heads / task_heads;
-  pool_.run(ceil_div(qkv.count, kStoreTokens) * head_tasks, [&](int task, int /*thread*/) {
-    const int first_head = task % head_tasks, first_token = task / head_tasks * kStoreTokens;
-    for (int token = first_token; token < std::min(qkv.count, first_token + kStoreTokens); ++token) {
-      const Slot slot = slots_[token];
-      for (int head = first_head * group_heads_; head < (first_head + task_heads) * group_heads_; ++head) {
-        prepare(token, head, query_norm);
-      }
-      for (int head = first_head; head < first_head + task_heads; ++head) {
-        const float* key = prepare(token, shape_.heads + head, key_norm);
-        const float* value = key + shape_.kv_heads * head_dim;
-        kernels_.store_token(key, value, head_pages(layer, head), slot.page, slot.position % kPageTokens);
-      }
-    }
-  });
-}
-
-void CpuCache::attend(int layer, Rows qkv, Queries queries, Rows out) {
-  const AttentionPlan& plan = queries == Queries::kAll ? all_ : drawn_;
-  const int tasks = static_cast<int>(plan.groups().size()) * shape_.kv_heads;
-  const bool few_rows = static_cast<int>(plan.queries().size()) * group_heads_ <= kGroupRows;
-  if (few_rows && plan.most_segments() > 1 && tasks <= kTasksAThread * pool_.threads()) {
-    attend_split(layer, qkv, plan, out);
-  } else {
-    attend_whole(layer, qkv, plan, out);
-  }
-}
-
-// Scores are in units of log 2, so that the softmax takes powers of two.
-std::span<QueryRow> CpuCache::load_rows(std::span<const AttentionPlan::Query> queries, int kv_head, Rows qkv,
-                                        int thread) {
-  const float scale = std::numbers::log2e_v<float> / std::sqrt(static_cast<float>(shape_.head_dim));
-  const size_t count = queries.size() * group_heads_;
-  const std::span rows(workspaces_[thread].rows.reserve<QueryRow>(count), count);
-  QueryRow* row = rows.data();
-  for (const AttentionPlan::Query& query : queries) {
-    for (int head = 0; head < group_heads_; ++head, ++row) {
-      const float* values = qkv[query.in_row] + (kv_head * group_heads_ + head) * shape_.head_dim;
-      std::transform(values, values + shape_.head_dim, row->query, [scale](float value) { return value * scale; });
-      row->table = query.table;
-      row->length = query.length;
-    }
-  }
-  return rows;
-}
-
-// A task is a group and a KV head, through all their segments.
-void CpuCache::attend_whole(int layer, Rows qkv, const AttentionPlan& plan, Rows out) {
-  const int groups = static_cast<int>(plan.groups().size());
-  pool_.run(shape_.kv_heads * groups, [&](int task, int thread) {
-    const int kv_head = task % shape_.kv_heads;
-    const AttentionPlan::Group& group = plan.groups()[task / shape_.kv_heads];
-    const auto queries = plan.queries().subspan(group.first, group.count);
-    const std::span<QueryRow> rows = load_rows(queries, kv_head, qkv, thread);
-    auto* totals = workspaces_[thread].totals.reserve<PartialAttention>(rows.size());
-    for (int segment = 0; segment < group.segments; ++segment) {
-      kernels_.attend_segment(head_pages(layer, kv_head), segment, rows);
-      for (size_t row = 0; row < rows.size(); ++row) {
-        if (rows[row].length <= segment * kSegmentTokens) continue;
-        kernels_.merge(totals[row], rows[row].partial, segment == 0, shape_.head_dim);
-      }
-    }
-    for (int row = 0; row < std::ssize(rows); ++row) {
-      const int head = kv_head * group_heads_ + row % group_heads_;
-      kernels_.finish(totals[row], shape_.head_dim, out[queries[row / group_heads_].out_row] + head * shape_.head_dim);
-    }
-  });
-}
-
-// A task is one segment of a group and a KV head. The segments are merged afterwards, in the same order as above.
-void CpuCache::attend_split(int layer, Rows qkv, const AttentionPlan& plan, Rows out) {
-  const int groups = static_cast<int>(plan.groups().size());
-  const int segments = plan.most_segments();
-  auto* partials = partials_.reserve<PartialAttention>(plan.queries().size() * shape_.heads * segments);
-  const auto partials_of = [&](int query, int head) { return partials + (query * shape_.heads + head) * segments; };
-
-  pool_.run(shape_.kv_heads * groups * segments, [&](int task, int thread) {
-    const int kv_head = task / segments / groups;
-    const int segment = task % segments;
-    const AttentionPlan::Group& group = plan.groups()[task / segments % groups];
-    if (segment >= group.segments) return;
-    const auto rows = load_rows(plan.queries().subspan(group.first, group.count), kv_head, qkv, thread);
-    kernels_.attend_segment(head_pages(layer, kv_head), segment, rows);
-    for (int row = 0; row < std::ssize(rows); ++row) {
-      PartialAttention* partial =
-          partials_of(group.first + row / group_heads_, kv_head * group_heads_ + row % group_heads_);
-      kernels_.merge(partial[segment], rows[row].partial, true, shape_.head_dim);
-    }
-  });
-  pool_.run(shape_.heads, [&](int head, int /*thread*/) {
-    for (int index = 0; index < std::ssize(plan.queries()); ++index) {
-      const AttentionPlan::Query& query = plan.queries()[index];
-      PartialAttention* partial = partials_of(index, head);
-      for (int segment = 1; segment * kSegmentTokens < query.length; ++segment) {
-        kernels_.merge(partial[0], partial[segment], false, shape_.head_dim);
-      }
-      kernels_.finish(partial[0], shape_.head_dim, out[query.out_row] + head * shape_.head_dim);
-    }
-  });
+  return std::make_unique<CpuCache>(spec, static_cast<CpuArena&>(arena), set, pool);
 }
 
 }  // namespace pagoda::cpu

@@ -1,0 +1,49 @@
+// Shares one layer's attention between threads.
+#pragma once
+
+#include <vector>
+
+#include "kernels/cpu/attention_plan.h"
+#include "kernels/cpu/memory.h"
+#include "kernels/cpu/thread_pool.h"
+#include "kernels/cpu/turn_table.h"
+
+namespace pagoda::cpu {
+
+class Attender {
+ public:
+  struct Job {
+    std::span<const KvHead> heads;
+    std::span<const float> sinks;  // none, or one a query head
+    const TurnTable& turns;
+    const AttentionPlan& plan;
+    Rows qkv;
+    Rows out;
+  };
+
+  Attender(const AttentionShape& shape, float score_scale, const AttentionKernels& kernels, ThreadPool& pool);
+
+  int max_team_queries() const;
+  void attend(const Job& job);
+
+ private:
+  struct Workspace {
+    Scratch rows;
+    Scratch totals;
+  };
+
+  std::span<QueryRow> load_rows(const Job& job, const AttentionPlan::Team& team, int kv_head, int thread);
+  void finish(const Job& job, const AttentionPlan::Query& query, int head, const PartialAttention& total) const;
+  void attend_whole(const Job& job);
+  void attend_split(const Job& job);
+
+  AttentionShape shape_;
+  int query_heads_;  // for each KV head
+  float score_scale_;
+  const AttentionKernels& kernels_;
+  ThreadPool& pool_;
+  std::vector<Workspace> workspaces_;  // one a thread
+  Scratch partials_;
+};
+
+}  // namespace pagoda::cpu

@@ -1,0 +1,128 @@
+// Arithmetic on one head of one token.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+
+#include "kernels/cpu/attention_kernels.h"
+#include "kernels/cpu/vector/attention/layout.h"
+#include "kernels/cpu/vector/rows.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pagoda::cpu::PAGODA_ISA {
+
+inline constexpr int kSquareVectors = kSquareChannels / kLanes;
+
+inline void rotate(float* head, int head_dim, Turns turns) {
+  if (!turns.values) return;
+  constexpr hn::FixedTag<float, 8> kEight;  // half a head is a multiple of this
+  const int pairs = head_dim / 2;
+  for (int i = 0; i < pairs; i += 8) {
+    const auto cosine = hn::LoadU(kEight, turns.values + i);
+    const auto sine = hn::LoadU(kEight, turns.values + pairs + i);
+    auto x = hn::LoadU(kEight, head + i);
+    auto y = hn::LoadU(kEight, head + pairs + i);
+    if (turns.interleaved) hn::LoadInterleaved2(kEight, head + 2 * i, x, y);
+    const auto turned_x = hn::NegMulAdd(y, sine, hn::Mul(x, cosine));
+    const auto turned_y = hn::MulAdd(x, sine, hn::Mul(y, cosine));
+    if (turns.interleaved) {
+      hn::StoreInterleaved2(turned_x, turned_y, kEight, head + 2 * i);
+    } else {
+      hn::StoreU(turned_x, kEight, head + i);
+      hn::StoreU(turned_y, kEight, head + pairs + i);
+    }
+  }
+}
+
+inline void prepare(float* head, int head_dim, const Norm& norm, Turns turns) {
+  if (norm.scales) normalize(head, head_dim, norm, head);
+  rotate(head, head_dim, turns);
+}
+
+// The centre of a span's quantised keys.
+inline void find_centre(const KvHead& head, Turns span, float* centre) {
+  std::copy_n(head.mean, head.head_dim, centre);
+  rotate(centre, head.head_dim, span);
+}
+
+HWY_INLINE float dot_product(const float* a, const float* b, int count) {
+  Floats sum = hn::Zero(kFloats);
+  for (int i = 0; i < count; i += kLanes) sum = hn::MulAdd(load(a + i), load(b + i), sum);
+  return sum_of(sum);
+}
+
+HWY_INLINE float largest_magnitude(const float* values, int count) {
+  Floats largest = hn::Zero(kFloats);
+  for (int i = 0; i < count; i += kLanes) largest = hn::Max(largest, hn::Abs(load(values + i)));
+  return max_of(largest);
+}
+
+// The least scale at which a head's words are in range. Those of queries and keys must also be short enough.
+template <Side kSide>
+HWY_INLINE float least_scale(const float* head, int head_dim) {
+  const float scale = largest_magnitude(head, head_dim) * (kFullWord / kLargestWord);
+  if constexpr (kSide == Side::kValues) return scale;
+  return std::max(scale, std::sqrt(dot_product(head, head, head_dim)) * (kFullWord / kLongestWords));
+}
+
+HWY_INLINE void store_words(Ints integers, int16_t* to) {
+  constexpr hn::Rebind<int16_t, decltype(kInts)> kNarrow;
+  hn::StoreU(hn::DemoteTo(kNarrow, integers), kNarrow, to);
+}
+
+HWY_INLINE void round_to_words(const float* head, int head_dim, float factor, int16_t* words) {
+  for (int i = 0; i < head_dim; i += kLanes) {
+    store_words(hn::NearestInt(hn::Mul(load(head + i), splat(factor))), words + i);
+  }
+}
+
+inline constexpr auto kHadamard = [] {
+  std::array<float, kSquareChannels * kSquareChannels> matrix{};
+  for (unsigned i = 0; i < matrix.size(); ++i) {
+    matrix[i] = std::popcount(i / kSquareChannels & i % kSquareChannels) % 2 == 0 ? 1 : -1;
+  }
+  return matrix;
+}();
+
+// The codec's `mix`: a matrix product within each 16 channels, and butterflies between them.
+inline void mix_channels(float* head, int head_dim) {
+  const int run = cache_codec::mixed_channels(head_dim);
+  const Floats gain = splat(1 / std::sqrt(static_cast<float>(run)));
+  for (float* group = head; group < head + head_dim; group += kSquareChannels) {
+    Floats sums[kSquareVectors];
+    UNROLLED_FOR (v, kSquareVectors) {
+      sums[v] = hn::Zero(kFloats);
+      UNROLLED_FOR (i, kSquareChannels)
+        sums[v] = hn::MulAdd(splat(group[i]), load(&kHadamard[i * kSquareChannels + v * kLanes]), sums[v]);
+    }
+    UNROLLED_FOR (v, kSquareVectors) store(hn::Mul(sums[v], gain), group + v * kLanes);
+  }
+  for (int apart = kSquareChannels; apart < run; apart *= 2) {
+    for (int i = 0; i < head_dim; i += kLanes) {
+      if ((i & apart) != 0) continue;
+      const Floats low = load(head + i), high = load(head + i + apart);
+      store(hn::Add(low, high), head + i);
+      store(hn::Sub(low, high), head + i + apart);
+    }
+  }
+}
+
+inline void load_query(const KvHead& head, const float* query, float score_scale, QueryRow& row) {
+  const int head_dim = head.head_dim;
+  row.query = query;
+  row.score_scale = score_scale;
+  float mixed[kMaxHeadDim];
+  if (head.balance) {
+    for (int i = 0; i < head_dim; i += kLanes) store(hn::Mul(load(query + i), load(head.balance + i)), mixed + i);
+    mix_channels(mixed, head_dim);
+    query = mixed;
+  }
+  const float scale = std::max(least_scale<Side::kKeys>(query, head_dim), WordScale::value(0));
+  round_to_words(query, head_dim, kFullWord / scale, row.words);
+  row.word_scale = scale * score_scale / (kFullWord * kFullWord);
+}
+
+}  // namespace pagoda::cpu::PAGODA_ISA
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,145 @@
+// Encodes a token's key and value into their page.
+#pragma once
+
+#include <cstring>
+
+#include "kernels/cpu/vector/attention/heads.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pagoda::cpu::PAGODA_ISA {
+
+template <Side kSide>
+void write_words(const float* head, int head_dim, std::byte* side, int slot) {
+  const int scale = WordScale::near(least_scale<kSide>(head, head_dim), 1);
+  const float factor = kFullWord / WordScale::value(scale);
+  int16_t words[kMaxHeadDim];
+  round_to_words(head, head_dim, factor, words);
+  // The nearest word with the right lowest bit.
+  UNROLLED_FOR (i, kScaleWords) {
+    const int bit = scale >> i & 1, below = words[i] - static_cast<int>(head[i] * factor < words[i]);
+    words[i] = static_cast<int16_t>(std::clamp(below + ((below ^ bit) & 1), INT16_MIN + bit, INT16_MAX - 1 + bit));
+  }
+  constexpr int kTogether = kSide == Side::kKeys ? 2 : 1;
+  auto* square = reinterpret_cast<int16_t*>(side) + word_in_square<kSide>(0, slot);
+  for (int first = 0; first < head_dim; first += kSquareChannels, square += kSquareWords) {
+    UNROLLED_FOR (i, kSquareChannels / kTogether)
+      std::memcpy(square + word_in_square<kSide>(i * kTogether, 0), words + first + i * kTogether, 2 * kTogether);
+  }
+}
+
+// `entries` has one for each magnitude. Picks those of the magnitudes that are nearest to `levels`.
+template <int kBits>
+HWY_INLINE Floats pick_nearest(Floats levels, const auto& entries) {
+  constexpr auto kMagnitudes = cache_codec::magnitudes<kBits>();
+  Floats picked = splat(entries[0]);
+  UNROLLED_FOR (i, static_cast<int>(kMagnitudes.size()) - 1) {
+    const auto beyond = hn::Gt(levels, splat(static_cast<float>(kMagnitudes[i] + kMagnitudes[i + 1]) / 2));
+    picked = hn::IfThenElse(beyond, splat(entries[i + 1]), picked);
+  }
+  return picked;
+}
+
+template <int kBits>
+HWY_INLINE float rounding_error(const float* group, float scale) {
+  constexpr auto kMagnitudes = cache_codec::magnitudes<kBits>();
+  Floats squares = hn::Zero(kFloats);
+  UNROLLED_FOR (v, kSquareVectors) {
+    const Floats levels = hn::Mul(hn::Abs(load(group + v * kLanes)), splat(kFullLevel / scale));
+    const Floats error = hn::Sub(levels, pick_nearest<kBits>(levels, kMagnitudes));
+    squares = hn::MulAdd(error, error, squares);
+  }
+  return sum_of(squares) * scale * scale;
+}
+
+template <int kBits>
+HWY_INLINE int choose_scale(const float* group) {
+  const float largest = largest_magnitude(group, kSquareChannels);
+  if constexpr (kBits == 8) {
+    return GroupScale::near(largest * (kFullLevel / 127.0F), 1);
+  } else {
+    int best = 0;
+    float least_error = INFINITY;
+    for (int step = cache_codec::kFirstScaleStep; step <= cache_codec::kLastScaleStep; ++step) {
+      const int scale = GroupScale::near(largest, step);
+      const float error = rounding_error<kBits>(group, GroupScale::value(scale));
+      best = error < least_error ? scale : best;
+      least_error = std::min(least_error, error);
+    }
+    return best;
+  }
+}
+
+template <int kBits>
+HWY_INLINE Ints nearest_codes(Floats levels) {
+  if constexpr (kBits == 8) {
+    return hn::NearestInt(hn::Clamp(levels, splat(-127), splat(127)));
+  } else {
+    constexpr std::array<uint8_t, 16> kIndices{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const Floats sign = hn::IfThenElseZero(hn::Lt(levels, hn::Zero(kFloats)), splat(1 << (kBits - 1)));
+    return hn::ConvertTo(kInts, hn::Add(sign, pick_nearest<kBits>(hn::Abs(levels), kIndices)));
+  }
+}
+
+template <int kBits>
+HWY_INLINE void put_code(uint8_t* square, int index, int code) {
+  const auto put = [](uint8_t& byte, int shift, int mask, int bits) {
+    byte = (byte & ~(mask << shift)) | (bits & mask) << shift;
+  };
+  if constexpr (kBits == 8) square[index] = code;
+  if constexpr (kBits < 8) put(square[nibble_byte(index)], nibble_shift(index), 15, code);
+  if constexpr (kBits == 5) put(square[fifth_bit_byte(index)], fifth_bit_shift(index), 1, code >> 4);
+}
+
+template <Side kSide, int kBits>
+void write_codes(const float* head, int head_dim, std::byte* side, int slot) {
+  auto* squares = reinterpret_cast<uint8_t*>(side);
+  uint8_t* scales = squares + scales_offset(head_dim, kBits);
+  int32_t codes[kMaxHeadDim];
+  for (int first = 0; first < head_dim; first += kSquareChannels) {
+    const int scale = scales[first + slot] = choose_scale<kBits>(head + first);
+    const Floats factor = splat(kFullLevel / GroupScale::value(scale));
+    for (int i = first; i < first + kSquareChannels; i += kLanes) {
+      hn::StoreU(nearest_codes<kBits>(hn::Mul(load(head + i), factor)), kInts, codes + i);
+    }
+  }
+  for (int channel = 0; channel < kSquareChannels; ++channel) {
+    const int index = code_of_word(word_in_square<kSide>(channel, slot));
+    uint8_t* square = squares;
+    for (int i = channel; i < head_dim; i += kSquareChannels, square += square_bytes(kBits)) {
+      put_code<kBits>(square, index, codes[i]);
+    }
+  }
+}
+
+template <Side kSide>
+void write_side(CacheType type, const float* head, int head_dim, std::byte* side, int slot) {
+  switch (code_bits(type)) {
+    case 4:
+      return write_codes<kSide, 4>(head, head_dim, side, slot);
+    case 5:
+      return write_codes<kSide, 5>(head, head_dim, side, slot);
+    case 8:
+      return write_codes<kSide, 8>(head, head_dim, side, slot);
+    default:
+      return write_words<kSide>(head, head_dim, side, slot);
+  }
+}
+
+inline void store_token(const KvHead& head, float* key, const float* value, Turns span, PageId page, int position) {
+  const int head_dim = head.head_dim, slot = position % kPageTokens;
+  if (head.balance) {
+    float span_centre[kMaxHeadDim];
+    find_centre(head, span, span_centre);
+    const float* centre = position == 0 ? head.first : span_centre;
+    for (int i = 0; i < head_dim; i += kLanes) {
+      store(hn::Div(hn::Sub(load(key + i), load(centre + i)), load(head.balance + i)), key + i);
+    }
+    mix_channels(key, head_dim);
+  }
+  std::byte* keys = head.pages[page];
+  write_side<Side::kKeys>(head.types.keys, key, head_dim, keys, slot);
+  write_side<Side::kValues>(head.types.values, value, head_dim, keys + side_bytes(head_dim, head.types.keys), slot);
+}
+
+}  // namespace pagoda::cpu::PAGODA_ISA
+HWY_AFTER_NAMESPACE();

@@ -106,6 +106,7 @@ struct ChatTemplate::Parts {
   std::string render_shielded(const Json& variables) const;
 
   const Tokenizer& tokenizer;
+  std::string source;
   jinja::Template plain;
   std::optional<jinja::Template> with_tools;
   Spellings special_tokens;
@@ -137,7 +138,7 @@ std::optional<ChatTemplate> ChatTemplate::of_model(const ModelFiles& files, cons
 }
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string origin, const Tokenizer& tokenizer)
-    : parts_(std::make_unique<Parts>(Parts{tokenizer, {source, std::move(origin)}})) {
+    : parts_(std::make_unique<Parts>(Parts{tokenizer, std::string(source), {source, std::move(origin)}})) {
   if (tokenizer.bos()) parts_->special_tokens["bos_token"] = tokenizer.bytes(*tokenizer.bos());
   if (tokenizer.eos()) parts_->special_tokens["eos_token"] = tokenizer.bytes(*tokenizer.eos());
 }
@@ -157,6 +158,8 @@ std::vector<TokenId> ChatTemplate::encode(const Json& variables) const {
   if (after_bos != tokens.begin()) tokens.erase(tokens.begin() + 1, after_bos);
   return tokens;
 }
+
+std::string_view ChatTemplate::source() const { return parts_->source; }
 
 std::string ChatTemplate::render(const Json& variables) const {
   return jinja::without_barriers(parts_->render_shielded(variables));

@@ -31,6 +31,8 @@ class ChatTemplate {
   // The prompt as the template writes it, for reading: in this form a user's text and special tokens look alike.
   std::string render(const Json& variables) const;
 
+  std::string_view source() const;  // of the default template
+
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;

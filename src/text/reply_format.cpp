@@ -15,7 +15,7 @@ ReplyParser::~ReplyParser() = default;
 void ReplyParser::push(TokenId token, std::vector<Piece>& pieces) {
   if (std::string text = state_->text.push(token); !text.empty()) pieces.push_back({.text = std::move(text)});
 }
-void ReplyParser::flush(std::vector<Piece>& pieces) {
+void ReplyParser::flush(FinishReason, std::vector<Piece>& pieces) {
   if (std::string text = state_->text.flush(); !text.empty()) pieces.push_back({.text = std::move(text)});
 }
 std::optional<std::string_view> ReplyParser::stop_string() const {

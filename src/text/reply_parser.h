@@ -26,7 +26,9 @@ class ReplyParser {
   void push(TokenId token, std::vector<Piece>& pieces);
 
   // Appends what was held back, once no token follows. This too can find a stop string.
-  void flush(std::vector<Piece>& pieces);
+  // An answer that was cut short loses what may be the start of a marker.
+  void flush(FinishReason reason, std::vector<Piece>& pieces);
+  void flush(std::vector<Piece>& pieces) { flush(FinishReason::kStop, pieces); }  // SCAFFOLD
 
   // The one that ended the answer, if any. It lasts as long as the parser.
   std::optional<std::string_view> stop_string() const;

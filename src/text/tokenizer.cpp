@@ -111,8 +111,12 @@ Tokenizer::Parts::Parts(bpe::Definition read)
     bpe::AddedTokens& tokens = token.normalized ? normalized_tokens : raw_tokens;
     tokens.add(std::move(token));
   }
-  for (const TokenId id : definition.prefix) {
-    if (id >= bytes.size()) throw Error("the post-processor adds the id {}, but there are {} tokens", id, bytes.size());
+  for (const std::vector<TokenId>* added : {&definition.prefix, &definition.suffix}) {
+    for (const TokenId id : *added) {
+      if (id >= bytes.size()) {
+        throw Error("the post-processor adds the id {}, but there are {} tokens", id, bytes.size());
+      }
+    }
   }
   std::vector<TokenId>& ends = definition.end_tokens;
   std::ranges::sort(ends);
@@ -194,6 +198,7 @@ int Tokenizer::size() const {
 bool Tokenizer::adds_bos() const { return !parts_->definition.prefix.empty(); }
 std::optional<TokenId> Tokenizer::bos() const { return parts_->definition.bos; }
 std::optional<TokenId> Tokenizer::eos() const { return parts_->definition.eos; }
+std::span<const TokenId> Tokenizer::suffix() const { return parts_->definition.suffix; }
 std::span<const TokenId> Tokenizer::end_tokens() const { return parts_->definition.end_tokens; }
 
 }  // namespace pagoda

@@ -42,6 +42,9 @@ class Tokenizer {
   std::optional<TokenId> eos() const;
   std::span<const TokenId> end_tokens() const;
 
+  // What the model puts after a whole text. `encode` leaves it out, as a prompt is there to be continued.
+  std::span<const TokenId> suffix() const;
+
  private:
   struct Parts;
   std::unique_ptr<const Parts> parts_;

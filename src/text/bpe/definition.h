@@ -26,6 +26,7 @@ struct Definition {
   MergeRules rules;
 
   std::vector<TokenId> prefix;  // what goes before a text
+  std::vector<TokenId> suffix;  // and after it
   std::vector<TokenId> unused;  // fillers, which stand for no text
   bool pads_first_word = false;
   std::optional<TokenId> bos;

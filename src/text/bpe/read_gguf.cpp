@@ -138,9 +138,12 @@ class Reader {
     }
   }
 
-  void read_prefix(bool by_default) {
-    if (metadata_.get_or<int64_t>("tokenizer.ggml.add_bos_token", by_default) != 0 && definition_.bos) {
+  void read_affixes(bool adds_bos) {
+    if (metadata_.get_or<int64_t>("tokenizer.ggml.add_bos_token", adds_bos) != 0 && definition_.bos) {
       definition_.prefix = {*definition_.bos};
+    }
+    if (metadata_.get_or<int64_t>("tokenizer.ggml.add_eos_token", 0) != 0 && definition_.eos) {
+      definition_.suffix = {*definition_.eos};
     }
   }
 
@@ -150,7 +153,7 @@ class Reader {
     auto& steps = definition_.pre_tokenizer.steps;
     if (style.splits_digits) steps.emplace_back(PreTokenizer::digits(PreTokenizer::Keep::kIsolated));
     steps.emplace_back(style.pattern.empty() ? PreTokenizer::gpt2_words() : PreTokenizer::Split{Regex(style.pattern)});
-    read_prefix(style.adds_bos);
+    read_affixes(style.adds_bos);
 
     definition_.rules.whole_words = style.whole_words;
     // Writers leave out an empty array.
@@ -166,7 +169,7 @@ class Reader {
     auto& steps = definition_.normalizer.steps;
     if (definition_.pads_first_word) steps.emplace_back(Normalizer::Prepend{std::string(kSpaceMark)});
     steps.emplace_back(Normalizer::Replace{" ", std::string(kSpaceMark)});
-    read_prefix(true);
+    read_affixes(true);
 
     MergeRules& rules = definition_.rules;
     rules.spelling = Spelling::kSentencePiece;

@@ -170,18 +170,21 @@ void read_pre_tokenizer(const Field& step, Definition& definition) {
   }
 }
 
-// What a template puts after the text is left out: a prompt is there to be continued.
-void read_post_processor(const Field& step, std::vector<TokenId>& prefix) {
+void read_post_processor(const Field& step, Definition& definition) {
   if (step["type"].is("ByteLevel")) return;  // it only trims offsets
   if (!step["type"].is("TemplateProcessing")) step["type"].refuse("TemplateProcessing or ByteLevel");
-  std::vector<TokenId> ids;
+  std::vector<TokenId> prefix;
+  std::vector<TokenId>* ids = &prefix;
   for (const Field& piece : step["single"].items()) {
-    if (piece["Sequence"]) break;
+    if (piece["Sequence"]) {
+      ids = &definition.suffix;
+      continue;
+    }
     const Field token = step["special_tokens"][piece["SpecialToken"]["id"].text()];
     if (!token) token.refuse("an object");
-    for (const Field& id : token["ids"].items()) ids.push_back(id.id());
+    for (const Field& id : token["ids"].items()) ids->push_back(id.id());
   }
-  prefix.insert(prefix.begin(), ids.begin(), ids.end());
+  definition.prefix.insert(definition.prefix.begin(), prefix.begin(), prefix.end());
 }
 
 // The spelling decides a token's bytes, so the decoder has only to agree with it.
@@ -215,7 +218,7 @@ Definition read_tokenizer_json(std::string_view text) {
   for (const Field& token : root["added_tokens"].items()) definition.added_tokens.push_back(read_added_token(token));
   for (const Field& step : steps_of(root["normalizer"], "normalizers")) read_normalizer(step, definition.normalizer);
   for (const Field& step : steps_of(root["pre_tokenizer"], "pretokenizers")) read_pre_tokenizer(step, definition);
-  for (const Field& step : steps_of(root["post_processor"], "processors")) read_post_processor(step, definition.prefix);
+  for (const Field& step : steps_of(root["post_processor"], "processors")) read_post_processor(step, definition);
   for (const Field& step : steps_of(root["decoder"], "decoders")) read_decoder(step, definition);
   return definition;
 }

@@ -5,20 +5,23 @@ Needs PyTorch and transformers.
 
 import json
 import shutil
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors.torch import load_file, save_file
 from to_gguf import convert
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, Mxfp4Config
 from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
 
 OUT = Path(__file__).parent.parent / "tests/golden/models"
 TOKENS = 300
 EMBEDDING_ROWS = 310  # no multiple of a kernel's tile
-PROMPT_TOKENS = 41
+PROMPT_TOKENS = 41  # longer than every window
+PROMPTS_TRIED = 200
 POSITIONS = [0, 1, 15, 16, 33, 40]  # both sides of a page's edge, and the ends
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 
@@ -42,6 +45,10 @@ LLAMA3_ROPE = {
     "original_max_position_embeddings": 8192,
 }
 QWEN_YARN = {"rope_type": "yarn", "rope_theta": 1e6, "factor": 4.0, "original_max_position_embeddings": 32_768}
+GEMMA_ROPE = {
+    "full_attention": {"rope_type": "linear", "rope_theta": 1e6, "factor": 8.0},
+    "sliding_attention": {"rope_type": "default", "rope_theta": 1e4},
+}
 
 
 @dataclass
@@ -51,6 +58,10 @@ class Recipe:
     sampling: dict[str, float] = field(default_factory=dict)
     shard_size: str = "1MB"
     old_spelling: bool = False
+    layers: int = 2
+    model_type: str | None = None  # where it is not the recipe's name
+    mxfp4: bool = False
+    has_gguf: bool = True
 
 
 def shape(hidden: int, ffn: int, heads: int, kv_heads: int, context: int, **others: Any) -> dict[str, Any]:
@@ -76,7 +87,45 @@ RECIPES = {
         sampling={"temperature": 0.6, "top_k": 20, "top_p": 0.95},
     ),
     "gpt2": Recipe("f32", {"n_embd": 32, "n_head": 2, "n_positions": 512}),
+    "mistral": Recipe(
+        "bf16", shape(32, 64, 4, 2, 32_768, head_dim=16, sliding_window=20, rope_parameters={"rope_theta": 1e6})
+    ),
+    "smollm3": Recipe("bf16", shape(32, 32, 2, 1, 65_536, rope_parameters={"rope_theta": 5e6}), layers=4),
+    "gemma3": Recipe(
+        "bf16",
+        shape(32, 32, 2, 1, 131_072, head_dim=32, query_pre_attn_scalar=32, sliding_window=24)
+        | {"rope_parameters": GEMMA_ROPE},
+        layers=6,
+        model_type="gemma3_text",
+    ),
+    "qwen3_moe": Recipe(
+        "bf16",
+        shape(32, 64, 4, 2, 40_960, head_dim=16, rope_parameters={"rope_theta": 1e6})
+        | {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 16, "norm_topk_prob": True},
+    ),
+    "gpt_oss": Recipe(
+        "bf16", shape(32, 64, 4, 2, 131_072, head_dim=16, num_local_experts=6, sliding_window=16), mxfp4=True
+    ),
+    "gpt_oss_bf16": Recipe(
+        "bf16",
+        shape(32, 16, 2, 1, 131_072, head_dim=16, num_local_experts=3, num_experts_per_tok=2, sliding_window=16),
+        model_type="gpt_oss",
+        has_gguf=False,
+    ),
 }
+
+# Settings that GGUF cannot hold, or that the models above leave out: changes to a folder's config.json.
+VARIANTS: list[tuple[str, dict[str, Any]]] = [
+    ("qwen2", {"use_sliding_window": True, "sliding_window": 9, "max_window_layers": 1}),
+    ("mistral", {"sliding_window": None}),
+    ("smollm3", {"no_rope_layers": [0, 1, 0, 1], "layer_types": None, "use_sliding_window": True, "sliding_window": 7}),
+    ("qwen3_moe", {"norm_topk_prob": False, "use_sliding_window": True, "sliding_window": 33}),
+    (
+        "gemma3",
+        {"query_pre_attn_scalar": 21, "layer_types": None, "sliding_window_pattern": 3, "rope_parameters": None}
+        | {"rope_theta": 5e5, "rope_local_base_freq": 2e4, "rope_scaling": {"rope_type": "linear", "factor": 4.0}},
+    ),
+]
 
 # RoPE at real head sizes, with the options that the tiny models leave out.
 ROPE_CASES: list[tuple[int, dict[str, Any]]] = [
@@ -127,13 +176,13 @@ def write_tokenizer(family: str, folder: Path) -> list[int]:
     return [tokenizer.get_vocab()[token] for token in ends]
 
 
-def randomise(model: torch.nn.Module, hidden: int) -> None:
+def randomise(model: torch.nn.Module, hidden: int, norm_offset: float) -> None:
     """Scores spread over a few units, so attention is sharp, and no norm or bias is at its neutral value."""
     for name, values in model.named_parameters():
         if name.endswith("bias"):
             values.data.normal_(0, 0.2)
         elif values.ndim == 1:
-            values.data.normal_(1.5 if name.endswith(("q_norm.weight", "k_norm.weight")) else 1, 0.2)
+            values.data.normal_((1.5 if name.endswith(("q_norm.weight", "k_norm.weight")) else 1) - norm_offset, 0.2)
         else:
             gain = 1.5 if any(part in name for part in ("q_proj", "k_proj", "c_attn", "embed", "wte", "lm_head")) else 1
             values.data.normal_(0, gain / hidden**0.5)
@@ -150,27 +199,71 @@ def respell(path: Path) -> None:
     write_json(path, config, indent=2)
 
 
+def pack_experts(folder: Path) -> None:
+    """Replaces gpt-oss's experts with random MXFP4 ones. Their gates and ups are large enough to be clamped."""
+    tensors = load_file(folder / "model.safetensors")
+    for name in [name for name in tensors if name.endswith("_proj")]:
+        experts, inputs, outputs = tensors.pop(name).shape
+        blocks, exponent = (experts, outputs, inputs // 32), 124 if "gate_up" in name else 118
+        tensors[f"{name}_blocks"] = torch.randint(256, (*blocks, 16), dtype=torch.uint8)
+        tensors[f"{name}_scales"] = torch.randint(exponent, exponent + 2, blocks, dtype=torch.uint8)
+    save_file(tensors, folder / "model.safetensors", {"format": "pt"})
+    change_config(folder, {"quantization_config": {"quant_method": "mxfp4"}})
+
+
+def change_config(folder: Path, changes: dict[str, Any]) -> None:
+    write_json(folder / "config.json", json.loads((folder / "config.json").read_text()) | changes, indent=2)
+
+
 def write_folder(family: str, recipe: Recipe, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     ends = write_tokenizer(family, folder)
+    ids = {"bos_token_id": None, "eos_token_id": ends[0]} | ({"pad_token_id": None} if family == "smollm3" else {})
     config = AutoConfig.for_model(
-        family, num_hidden_layers=2, vocab_size=EMBEDDING_ROWS, bos_token_id=None, eos_token_id=ends[0], **recipe.config
+        recipe.model_type or family, num_hidden_layers=recipe.layers, vocab_size=EMBEDDING_ROWS, **ids, **recipe.config
     )
     model = AutoModelForCausalLM.from_config(config)  # type: ignore[no-untyped-call, unused-ignore]
-    randomise(model, config.hidden_size)
+    randomise(model, config.hidden_size, norm_offset=1 if family == "gemma3" else 0)
     model.to(DTYPES[recipe.kind]).save_pretrained(folder, max_shard_size=recipe.shard_size)
     write_json(folder / "generation_config.json", {"do_sample": True, "eos_token_id": ends} | recipe.sampling, indent=2)
     if recipe.old_spelling:
         respell(folder / "config.json")
+    if recipe.mxfp4:
+        pack_experts(folder)
 
 
-def reference_logits(folder: Path) -> dict[str, Any]:
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
-    tokens = torch.randint(TOKENS, (PROMPT_TOKENS,))
-    rows = model(tokens[None]).logits[0, POSITIONS].tolist()
+def load(folder: Path) -> Any:
+    options = (
+        {"quantization_config": Mxfp4Config(dequantize=True)} if "mxfp4" in (folder / "config.json").read_text() else {}
+    )
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager", **options)
+    return torch.nn.Module.float(model)  # MXFP4 is unpacked to BF16, which holds it exactly
+
+
+def choose_prompt(model: Any) -> torch.Tensor:
+    """With experts, a prompt whose routing has no close call, so that rounding does not change which experts run."""
+    active = getattr(model.config, "num_experts_per_tok", None)
+    if not active:
+        return torch.randint(TOKENS, (PROMPT_TOKENS,))
+    prompts = torch.randint(TOKENS, (PROMPTS_TRIED, PROMPT_TOKENS))
+    scores = torch.stack(model(prompts, output_router_logits=True).router_logits).sort(descending=True).values
+    margins = (scores[..., active - 1] - scores[..., active]).reshape(-1, *prompts.shape)
+    return prompts[margins.amin(dim=(0, 2)).argmax()]
+
+
+def reference_logits(model: Any, positions: list[int]) -> dict[str, Any]:
+    tokens = choose_prompt(model)
+    rows = model(tokens[None]).logits[0, positions].tolist()
     logits = [[round(logit, 5) for logit in row] for row in rows]
-    return {"tokens": tokens.tolist(), "positions": POSITIONS, "logits": logits}
+    return {"tokens": tokens.tolist(), "positions": positions, "logits": logits}
+
+
+def reference_variant(name: str, changes: dict[str, Any]) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(OUT / name, Path(scratch) / name)
+        change_config(folder, changes)
+        return {"model": name, "changes": changes} | reference_logits(load(folder), POSITIONS[-1:])
 
 
 def reference_rope(head_dim: int, parameters: dict[str, Any]) -> dict[str, Any]:
@@ -188,8 +281,10 @@ def main() -> None:
     for family, recipe in RECIPES.items():
         torch.manual_seed(0)
         write_folder(family, recipe, OUT / family)
-        convert(OUT / family, OUT / f"{family}.gguf", recipe.kind)
-        write_json(OUT / f"{family}.logits.json", reference_logits(OUT / family))
+        if recipe.has_gguf:
+            convert(OUT / family, OUT / f"{family}.gguf", recipe.kind)
+        write_json(OUT / f"{family}.logits.json", reference_logits(load(OUT / family), POSITIONS))
+    write_json(OUT / "variants.json", [reference_variant(*variant) for variant in VARIANTS])
     write_json(OUT / "rope.json", [reference_rope(*case) for case in ROPE_CASES])
 
 

@@ -33,7 +33,7 @@ Config::Config(std::string file, std::string prefix, Json values)
     : file_(std::move(file)), prefix_(std::move(prefix)), values_(std::make_shared<const Json>(std::move(values))) {}
 
 Config Config::of_json(const ModelFiles& files, std::string_view name) {
-  return {(files.path() / name).string(), "", files.read_json(name)};
+  return {files.path_of(name).string(), "", files.read_json(name)};
 }
 
 Config Config::of_gguf(const ModelFiles& files, std::string_view prefix) {
@@ -57,11 +57,20 @@ std::vector<Json> Config::items(std::string_view key) const {
   return value->is_array() ? value->get<std::vector<Json>>() : std::vector<Json>(1, *value);
 }
 
+Config Config::with_defaults(std::string_view defaults) const {
+  Json values = *values_;
+  const Json usual = Json::parse(defaults);
+  for (const auto& [key, value] : usual.items()) {
+    if (!values.contains(key)) values[key] = value;
+  }
+  return {file_, prefix_, std::move(values)};
+}
+
 bool Config::empty() const { return values_->empty(); }
 
 bool Config::has(std::string_view key) const { return find(key) != nullptr; }
 
-bool Config::is_null(std::string_view key) const { return values_->contains(key) && !has(key); }
+bool Config::is_list(std::string_view key) const { return has(key) && find(key)->is_array(); }
 
 Config Config::section(std::string_view key) const {
   const Json* value = find(key);

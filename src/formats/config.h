@@ -17,15 +17,21 @@ class ModelFiles;
 // file, the key and the value.
 class Config {
  public:
+  // `prefix` goes before every key in messages.
+  Config(std::string file, std::string prefix, Json values);
+
   // Empty if the folder has no such file.
   static Config of_json(const ModelFiles& files, std::string_view name);
 
   // The keys that start with `prefix`, known by the rest of their names.
   static Config of_gguf(const ModelFiles& files, std::string_view prefix);
 
+  // With the keys of the JSON object `defaults` that it lacks. A null stays.
+  Config with_defaults(std::string_view defaults) const;
+
   bool empty() const;
   bool has(std::string_view key) const;
-  bool is_null(std::string_view key) const;  // written out as null, which can differ from leaving it out
+  bool is_list(std::string_view key) const;
 
   Config section(std::string_view key) const;  // empty if absent
   int integer(std::string_view key, int low, int high, std::optional<int> fallback = {}) const;
@@ -44,13 +50,11 @@ class Config {
   [[noreturn]] void refuse(std::string_view key, std::string_view reason) const;
 
  private:
-  Config(std::string file, std::string prefix, Json values);
-
   const Json* find(std::string_view key) const;
   std::vector<Json> items(std::string_view key) const;
 
   std::string file_;
-  std::string prefix_;  // of every key, in messages
+  std::string prefix_;
   std::shared_ptr<const Json> values_;
 };
 

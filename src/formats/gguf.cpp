@@ -19,27 +19,50 @@ constexpr int64_t kDefaultAlignment = 32;
 
 enum class ValueType : uint32_t { kU8, kI8, kU16, kI16, kU32, kI32, kF32, kBool, kString, kList, kU64, kI64, kF64 };
 
-// By ggml's number for the type. The gaps are types that were withdrawn.
-constexpr auto kTensorTypeNames = std::to_array<std::string_view>(
-    {"F32",   "F16",    "Q4_0",  "Q4_1", "",     "",        "Q5_0",   "Q5_1",    "Q8_0",  "Q8_1",   "Q2_K",
-     "Q3_K",  "Q4_K",   "Q5_K",  "Q6_K", "Q8_K", "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S", "IQ4_NL", "IQ3_S",
-     "IQ2_S", "IQ4_XS", "I8",    "I16",  "I32",  "I64",     "F64",    "IQ1_M",   "BF16",  "",       "",
-     "",      "TQ1_0",  "TQ2_0", "",     "",     "",        "MXFP4",  "NVFP4",   "Q1_0"});
+// The least that an entry of the header takes.
+constexpr uint64_t kPreambleBytes = 24;
+constexpr uint64_t kLeastKeyBytes = 13;
+constexpr uint64_t kLeastTensorBytes = 24;
+
+struct TensorType {
+  uint32_t number;
+  std::string_view name;
+  int block_values;
+  int block_bytes;
+};
+
+// All of ggml's, so that a file which we cannot serve can still be described.
+// clang-format off
+constexpr auto kTensorTypes = std::to_array<TensorType>({
+    {0, "F32", 1, 4},          {1, "F16", 1, 2},        {2, "Q4_0", 32, 18},      {3, "Q4_1", 32, 20},
+    {6, "Q5_0", 32, 22},       {7, "Q5_1", 32, 24},     {8, "Q8_0", 32, 34},      {9, "Q8_1", 32, 36},
+    {10, "Q2_K", 256, 84},     {11, "Q3_K", 256, 110},  {12, "Q4_K", 256, 144},   {13, "Q5_K", 256, 176},
+    {14, "Q6_K", 256, 210},    {15, "Q8_K", 256, 292},  {16, "IQ2_XXS", 256, 66}, {17, "IQ2_XS", 256, 74},
+    {18, "IQ3_XXS", 256, 98},  {19, "IQ1_S", 256, 50},  {20, "IQ4_NL", 32, 18},   {21, "IQ3_S", 256, 110},
+    {22, "IQ2_S", 256, 82},    {23, "IQ4_XS", 256, 136}, {24, "I8", 1, 1},        {25, "I16", 1, 2},
+    {26, "I32", 1, 4},         {27, "I64", 1, 8},       {28, "F64", 1, 8},        {29, "IQ1_M", 256, 56},
+    {30, "BF16", 1, 2},        {34, "TQ1_0", 256, 54},  {35, "TQ2_0", 256, 66},   {39, "MXFP4", 32, 17},
+    {40, "NVFP4", 64, 36},     {41, "Q1_0", 128, 18},   {42, "Q2_0", 64, 18},
+});
+// clang-format on
+
+struct TensorEntry {
+  std::string_view name;
+  TensorHeader header;
+  uint64_t offset = 0;
+};
 
 class HeaderReader {
  public:
-  explicit HeaderReader(const MappedFile& file) : file_(file), name_(file.path().string()), rest_(file.text()) {}
+  explicit HeaderReader(WeightsFile& file)
+      : file_(file), name_(file.path().string()), rest_(file.read(0, kPreambleBytes)) {}
 
   GgufMetadata read(TensorIndex& index) {
     read_magic();
     const uint64_t tensor_count = read_count("tensors", kMaxEntries);
-    GgufMetadata metadata(name_, read_values(read_count("keys", kMaxEntries)));
-    if (const auto parts = metadata.get_or<int64_t>("split.count", 1); parts > 1) {
-      throw Error(
-          "{}: this is one of {} parts, and split files are not supported; join them with "
-          "`llama-gguf-split --merge`",
-          name_, parts);
-    }
+    const uint64_t key_count = read_count("keys", kMaxEntries);
+    ahead_bytes_ = key_count * kLeastKeyBytes + tensor_count * kLeastTensorBytes;
+    GgufMetadata metadata(name_, read_values(key_count));
     const auto alignment = metadata.get_or<int64_t>("general.alignment", kDefaultAlignment);
     if (alignment <= 0 || alignment > UINT32_MAX) throw damaged(fmt::format("general.alignment is {}", alignment));
     read_tensors(tensor_count, alignment, index);
@@ -53,11 +76,13 @@ class HeaderReader {
 
   [[noreturn]] void fail_cut_off() const {
     throw Error("{}: the file is cut off inside its header, after {} bytes; download it again", name_,
-                format_count(file_.bytes().size()));
+                format_count(file_.size_bytes()));
   }
 
   std::string_view take(uint64_t bytes) {
-    if (bytes > rest_.size()) fail_cut_off();
+    if (bytes > file_.size_bytes() - position_) fail_cut_off();
+    if (bytes > rest_.size()) rest_ = file_.read(position_, bytes + ahead_bytes_);
+    position_ += bytes;
     const std::string_view taken(rest_.data(), bytes);
     rest_.remove_prefix(bytes);
     return taken;
@@ -78,7 +103,7 @@ class HeaderReader {
   uint64_t read_count(std::string_view what, uint64_t limit) {
     const auto count = next<uint64_t>();
     if (count > limit) throw damaged(fmt::format("{} {} are over the limit of {}", count, what, limit));
-    if (count > rest_.size()) fail_cut_off();
+    if (count > file_.size_bytes() - position_) fail_cut_off();
     return count;
   }
 
@@ -100,7 +125,12 @@ class HeaderReader {
     if (!is_list) return static_cast<Wide>(next<Stored>());
     std::vector<Wide> values(read_count("list values", list_budget_));
     list_budget_ -= values.size();
-    for (Wide& value : values) value = static_cast<Wide>(next<Stored>());
+    constexpr uint64_t kLeastBytes = std::min(sizeof(Stored), sizeof(uint64_t));  // a string's length
+    ahead_bytes_ += values.size() * kLeastBytes;
+    for (Wide& value : values) {
+      ahead_bytes_ -= kLeastBytes;
+      value = static_cast<Wide>(next<Stored>());
+    }
     return values;
   }
 
@@ -131,6 +161,7 @@ class HeaderReader {
   GgufMetadata::Values read_values(uint64_t count) {
     GgufMetadata::Values values;
     for (uint64_t i = 0; i < count; ++i) {
+      ahead_bytes_ -= kLeastKeyBytes;
       const auto key = next<std::string_view>();
       const bool is_new = values.emplace(key, read_value(key)).second;
       if (!is_new) throw damaged(fmt::format("the key {} appears twice", excerpt(key)));
@@ -138,45 +169,56 @@ class HeaderReader {
     return values;
   }
 
-  DType read_tensor_type(std::string_view tensor) {
+  // A type that ggml has added since is known by its number, and its size is not.
+  void read_tensor_type(TensorHeader& header) {
     const auto number = next<uint32_t>();
-    const std::string_view name = number < kTensorTypeNames.size() ? kTensorTypeNames[number] : "";
-    if (const auto* known = std::ranges::find(kDTypes, name, &DTypeInfo::name); known != kDTypes.end()) {
-      return known->type;
-    }
-    std::string supported;
-    for (const DTypeInfo& type : kDTypes) supported += fmt::format("{}{}", supported.empty() ? "" : ", ", type.name);
-    throw Error("{}: the tensor {} has type {}, which is not supported; use a file made of {}", name_, excerpt(tensor),
-                name.empty() ? std::to_string(number) : std::string(name), supported);
+    const auto* type = std::ranges::find(kTensorTypes, number, &TensorType::number);
+    header.type = type == kTensorTypes.end() ? std::to_string(number) : std::string(type->name);
+    if (type != kTensorTypes.end()) header.size_bytes = header.count_values() / type->block_values * type->block_bytes;
   }
 
-  TensorEntry read_tensor(std::vector<uint64_t>& shape) {
+  TensorEntry read_tensor() {
+    ahead_bytes_ -= kLeastTensorBytes;
     const auto name = next<std::string_view>();
     const auto dimensions = next<uint32_t>();
     if (dimensions > kMaxDimensions) {
       throw damaged(fmt::format("the tensor {} has {} dimensions", excerpt(name), dimensions));
     }
-    for (uint32_t i = 0; i < dimensions; ++i) shape.insert(shape.begin(), next<uint64_t>());  // stored innermost first
-    return {.name = name, .type = read_tensor_type(name), .shape = shape, .offset = next<uint64_t>()};
+    TensorHeader header{.shape = std::vector<uint64_t>(dimensions)};
+    std::generate(header.shape.rbegin(), header.shape.rend(), [&] { return next<uint64_t>(); });  // innermost first
+    read_tensor_type(header);
+    return {name, std::move(header), next<uint64_t>()};
   }
 
   void read_tensors(uint64_t count, uint64_t alignment, TensorIndex& index) {
-    std::vector<std::vector<uint64_t>> shapes(count);
     std::vector<TensorEntry> entries;
-    entries.reserve(count);
-    for (auto& shape : shapes) entries.push_back(read_tensor(shape));
-    const uint64_t data_start = round_up<uint64_t>(file_.bytes().size() - rest_.size(), alignment);
-    for (const TensorEntry& entry : entries) index.add(file_, data_start, entry);
+    while (entries.size() < count) entries.push_back(read_tensor());
+    const uint64_t data_start = round_up(position_, alignment);
+    for (TensorEntry& entry : entries) index.add(file_, data_start, entry.offset, entry.name, std::move(entry.header));
   }
 
-  const MappedFile& file_;
+  WeightsFile& file_;
   std::string name_;
-  std::string_view rest_;
+  uint64_t position_ = 0;
+  std::string_view rest_;     // what the file has given us from there on
+  uint64_t ahead_bytes_ = 0;  // the header has at least so many after the entry or list value that is being read
   uint64_t list_budget_ = kMaxListValues;
 };
 
 }  // namespace
 
-GgufMetadata read_gguf(const MappedFile& file, TensorIndex& index) { return HeaderReader(file).read(index); }
+GgufMetadata read_gguf(WeightsFile& file, TensorIndex& index) { return HeaderReader(file).read(index); }
+
+std::vector<std::string> gguf_parts(std::string_view name) {
+  constexpr std::string_view kEnding = "-#####-of-#####.gguf";
+  const std::string_view stem = name.substr(0, name.size() - std::min(name.size(), kEnding.size()));
+  const auto fits = [](char wanted, char c) { return wanted == '#' ? c >= '0' && c <= '9' : c == wanted; };
+  const bool is_part = std::ranges::equal(kEnding, name.substr(stem.size()), fits);
+  const int count = is_part ? std::stoi(std::string(name.substr(name.rfind('-') + 1))) : 0;
+  if (count == 0) return {std::string(name)};
+  std::vector<std::string> parts;
+  for (int part = 1; part <= count; ++part) parts.push_back(fmt::format("{}-{:05}-of-{:05}.gguf", stem, part, count));
+  return parts;
+}
 
 }  // namespace pagoda

@@ -13,11 +13,6 @@ namespace {
 constexpr uint64_t kMaxJsonBytes = 128 << 20;
 constexpr int kMaxJsonDepth = 64;  // copying and printing a value recurse
 
-void check_size(uint64_t bytes, std::string_view origin) {
-  if (bytes <= kMaxJsonBytes) return;
-  throw Error("{}: {} of JSON is over the limit of {}", origin, format_bytes(bytes), format_bytes(kMaxJsonBytes));
-}
-
 void check_depth(std::string_view text, std::string_view origin) {
   bool in_string = false;
   int depth = 0;
@@ -35,13 +30,16 @@ void check_depth(std::string_view text, std::string_view origin) {
 
 }  // namespace
 
-nlohmann::json parse_json_object(std::string_view text, std::string_view origin) {
-  check_size(text.size(), origin);
+void check_json_size(uint64_t bytes, std::string_view origin) {
+  if (bytes <= kMaxJsonBytes) return;
+  throw Error("{}: {} of JSON is over the limit of {}", origin, format_bytes(bytes), format_bytes(kMaxJsonBytes));
+}
+
+nlohmann::json parse_json(std::string_view text, std::string_view origin) {
+  check_json_size(text.size(), origin);
   check_depth(text, origin);
   try {
-    nlohmann::json value = nlohmann::json::parse(text);
-    if (!value.is_object()) throw Error("{}: expected a JSON object, found {}", origin, value.type_name());
-    return value;
+    return nlohmann::json::parse(text);
   } catch (const nlohmann::json::parse_error& error) {
     if (error.byte > text.size()) throw Error("{}: the JSON is cut off; download the file again", origin);
     const std::string_view before = text.substr(0, error.byte);
@@ -51,14 +49,20 @@ nlohmann::json parse_json_object(std::string_view text, std::string_view origin)
   }
 }
 
-nlohmann::json read_json_object(const std::filesystem::path& path) {
+nlohmann::json parse_json_object(std::string_view text, std::string_view origin) {
+  nlohmann::json value = parse_json(text, origin);
+  if (!value.is_object()) throw Error("{}: expected a JSON object, found {}", origin, value.type_name());
+  return value;
+}
+
+std::string read_json_text(const std::filesystem::path& path) {
   std::error_code failure;
   const uint64_t bytes = std::filesystem::file_size(path, failure);
   if (failure) throw Error("{}: {}", path.string(), failure.message());
-  check_size(bytes, path.string());
-  const std::string text = read_text_file(path);
+  check_json_size(bytes, path.string());
+  std::string text = read_text_file(path);
   refuse_placeholder(path, text);
-  return parse_json_object(text, path.string());
+  return text;
 }
 
 }  // namespace pagoda

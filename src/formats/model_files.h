@@ -1,36 +1,46 @@
-// A model on disk, in either format: its settings and its tensors, mapped into memory but not yet read.
+// A model in either format: its settings and its tensors, mapped into memory but not yet read.
 #pragma once
 
 #include <filesystem>
 #include <functional>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json.h"
 #include "base/tensor.h"
+#include "formats/folder.h"
 #include "formats/gguf_metadata.h"
+#include "formats/tensor_index.h"
 
 namespace pagoda {
 
-// Safe to read from several threads. Errors name the file and the cause.
+// Safe to read from several threads, if it is on this machine. Errors name the file and the cause.
 class ModelFiles {
  public:
   using Tensors = std::map<std::string, TensorView, std::less<>>;
 
-  // Opens a Hugging Face folder or a GGUF file, and checks that every tensor lies inside its file.
+  // Reads the headers of a Hugging Face folder or of a GGUF file, with its other parts. A JSON file stands for a
+  // folder that has nothing but that, as its config.json.
   explicit ModelFiles(const std::filesystem::path& path);
+
+  // The same, for the file `entry` in `folder`, or for the whole folder if that is empty.
+  ModelFiles(std::unique_ptr<Folder> folder, const std::string& entry);
   ~ModelFiles();
 
   const std::filesystem::path& path() const;
-  const Tensors& tensors() const;
+  const Folder& folder() const;
 
-  // The name of the tensor's type, if the files hold it in one that `tensors` cannot show.
-  std::optional<std::string> unreadable_type(std::string_view tensor) const;
+  // The files that decide what the model computes: its weights, and a folder's config.json.
+  std::vector<std::filesystem::path> defining_files() const;
 
-  // Files with only settings or a tokenizer can be opened. For those, this throws an Error that says what is missing.
+  const TensorHeaders& headers() const;
+  const Tensors& tensors() const;  // those that are whole, and of a type that we have
+  bool has_values() const;         // on the hub, tensors have only their types and shapes
+
+  // Throws an Error that says what is amiss, unless there are weights, whole and stored in a way that we can read.
   void expect_weights() const;
 
   // Null for a folder.
@@ -39,9 +49,11 @@ class ModelFiles {
   // One of a folder's small JSON files, such as "config.json", with its keys sorted. An empty object where there is
   // no such file.
   Json read_json(std::string_view name) const;
+  std::filesystem::path path_of(std::string_view name) const;
 
-  // Lets the system take back the memory that reading this tensor made resident. It can still be read again.
+  // Lets the system take back the memory that reading these values made resident. They can still be read again.
   void release(const TensorView& tensor) const;
+  void release_all() const;
 
  private:
   struct Contents;

@@ -14,17 +14,20 @@ namespace {
 
 constexpr size_t kLengthBytes = sizeof(uint64_t);
 
-std::string_view header_of(const MappedFile& file) {
-  const std::string_view content = file.text();
-  refuse_placeholder(file.path(), content);
-  if (content.size() > kLengthBytes) {
-    if (content[kLengthBytes] != '{') throw Error("{}: not a safetensors file", file.path().string());
+std::string_view header_of(WeightsFile& file) {
+  const std::string_view start = file.read(0, kLengthBytes);
+  refuse_placeholder(file.path(), start);
+  if (file.size_bytes() > kLengthBytes) {
     uint64_t length = 0;
-    std::memcpy(&length, content.data(), kLengthBytes);
-    if (length <= content.size() - kLengthBytes) return content.substr(kLengthBytes, length);
+    std::memcpy(&length, start.data(), kLengthBytes);
+    const bool fits = length <= file.size_bytes() - kLengthBytes;
+    if (fits) check_json_size(length, file.path().string());
+    const std::string_view header = file.read(kLengthBytes, fits ? length : 1);
+    if (!header.starts_with('{')) throw Error("{}: not a safetensors file", file.path().string());
+    if (fits) return header.substr(0, length);
   }
   throw Error("{}: the file is cut off inside its header, after {} bytes; download it again", file.path().string(),
-              format_count(content.size()));
+              format_count(file.size_bytes()));
 }
 
 std::optional<std::vector<uint64_t>> counts_at(const nlohmann::json& entry, const char* key) {
@@ -36,39 +39,22 @@ std::optional<std::vector<uint64_t>> counts_at(const nlohmann::json& entry, cons
   return list->get<std::vector<uint64_t>>();
 }
 
-// GPTQ and AWQ pack into `qweight`, compressed-tensors into `weight_packed`; others keep the name and change the type.
-bool is_quantised(std::string_view name, std::string_view type) {
-  const bool is_integer = type.starts_with('I') || type.starts_with('U');
-  return type.starts_with("F8") || (is_integer && name.find("weight") != name.npos);
-}
-
-void add_tensor(const MappedFile& file, uint64_t data_start, const std::string& name, const nlohmann::json& entry,
+void add_tensor(const WeightsFile& file, uint64_t data_start, const std::string& name, const nlohmann::json& entry,
                 TensorIndex& index) {
-  const auto damaged = [&] {
-    return Error("{}: the header's entry for {} is damaged; download the file again", file.path().string(),
-                 excerpt(name));
-  };
-  const auto shape = counts_at(entry, "shape");
+  auto shape = counts_at(entry, "shape");
   const auto offsets = counts_at(entry, "data_offsets");
   const auto dtype = entry.find("dtype");
-  if (!shape || !offsets || offsets->size() != 2 || dtype == entry.end() || !dtype->is_string()) throw damaged();
-
-  const auto type_name = dtype->get<std::string>();
-  if (is_quantised(name, type_name)) {
-    refuse_quantised(file.path(), fmt::format("the tensor {} has type {}", excerpt(name), excerpt(type_name)));
+  if (!shape || !offsets || offsets->size() != 2 || dtype == entry.end() || !dtype->is_string()) {
+    throw Error("{}: the header's entry for {} is damaged; download the file again", file.path().string(),
+                excerpt(name));
   }
-  const auto* type = std::ranges::find(kDTypes, type_name, &DTypeInfo::name);
-  if (type == kDTypes.end() || type->block_values > 1) {
-    index.unreadable.emplace(name, type_name);
-    return;
-  }
-  const TensorView& view = index.add(file, data_start, {name, type->type, *shape, offsets->front()});
-  if (offsets->front() + view.size_bytes() != offsets->back()) throw damaged();
+  index.add(file, data_start, offsets->front(), name,
+            {dtype->get<std::string>(), std::move(*shape), offsets->back() - offsets->front()});
 }
 
 }  // namespace
 
-void read_safetensors(const MappedFile& file, TensorIndex& index) {
+void read_safetensors(WeightsFile& file, TensorIndex& index) {
   const std::string_view header = header_of(file);
   const nlohmann::json entries = parse_json_object(header, file.path().string());
   for (const auto& [name, entry] : entries.items()) {
@@ -76,8 +62,9 @@ void read_safetensors(const MappedFile& file, TensorIndex& index) {
   }
 }
 
-std::set<std::string> read_shard_names(const std::filesystem::path& index_file) {
-  nlohmann::json index = read_json_object(index_file);
+std::set<std::string> read_shard_names(const Folder& folder) {
+  const std::filesystem::path index_file = folder.path() / kShardIndexFile;
+  nlohmann::json index = parse_json_object(folder.read_text(kShardIndexFile), index_file.string());
   const nlohmann::json& weight_map = index["weight_map"];
   if (!weight_map.is_object() || weight_map.empty()) {
     throw Error("{}: weight_map is missing or empty; download the file again", index_file.string());
@@ -100,9 +87,10 @@ bool is_inner_path(std::string_view name) {
          std::none_of(path.begin(), path.end(), [](const auto& part) { return part == ".." || part == "."; });
 }
 
-void refuse_quantised(const std::filesystem::path& file, std::string_view sign) {
-  throw Error("{}: quantised safetensors are not supported ({}); use the BF16, F16 or F32 model, or a GGUF file",
-              file.string(), sign);
+// GPTQ and AWQ pack into `qweight`, compressed-tensors into `weight_packed`; others keep the name and change the type.
+bool is_foreign_quantisation(std::string_view name, const TensorHeader& tensor) {
+  const bool is_integer = tensor.type.starts_with('I') || tensor.type.starts_with('U');
+  return tensor.type.starts_with("F8") || (is_integer && name.find("weight") != name.npos);
 }
 
 }  // namespace pagoda

@@ -31,9 +31,12 @@ struct RopeSettings {
   std::vector<float> divisors;  // one a pair, or none: how GGUF stores llama3's scaling
 };
 
-// `model` gives the head size and the context. Both throw an Error for a kind of RoPE that we lack.
-RopeSettings read_json_rope(const Config& config, const Architecture& model);
+// `model` gives the head size and the context. These throw an Error for a kind of RoPE that we lack. The local one is
+// that of window layers, in a family where they have their own.
+RopeSettings read_json_rope(const Config& config, const Architecture& model, bool has_local);
+RopeSettings read_json_local_rope(const Config& config, const Architecture& model);
 RopeSettings read_gguf_rope(const ModelFiles& files, const Config& config, const Architecture& model);
+RopeSettings read_gguf_local_rope(const Config& config);
 
 // Computed in float32 as transformers does, since an error in a frequency grows with the position.
 Rope make_rope(const RopeSettings& settings, int head_dim);

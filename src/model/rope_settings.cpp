@@ -20,6 +20,10 @@ double read_factor(const Config& config, std::string_view key, std::optional<dou
   return config.number(key, kMinFactor, kMaxFactor, fallback);
 }
 
+double read_theta(const Config& config, std::string_view key) {
+  return config.number(key, kMinTheta, kMaxTheta, RopeSettings().theta);
+}
+
 // For the keys where 0 means that they are not set.
 double read_nonzero(const Config& config, std::string_view key, double fallback) {
   return config.number(key, 0, kMaxFactor, 0) == 0 ? fallback : read_factor(config, key);
@@ -62,7 +66,7 @@ void read_gguf_yarn(const Config& config, int context, RopeSettings& settings) {
 
 std::vector<float> read_divisors(const ModelFiles& files, int pairs) {
   const auto entry = files.tensors().find(kRopeDivisorsTensor);
-  if (entry == files.tensors().end()) return {};
+  if (entry == files.tensors().end() || !files.has_values()) return {};
   const TensorView& tensor = entry->second;
   std::vector<float> divisors(pairs);
   if (tensor.type == DType::kF32 && tensor.rows == 1 && tensor.columns == pairs) {
@@ -72,18 +76,15 @@ std::vector<float> read_divisors(const ModelFiles& files, int pairs) {
   throw Error("{}: the tensor {} must hold {} positive F32 values", files.path().string(), kRopeDivisorsTensor, pairs);
 }
 
-}  // namespace
-
-// Where a setting is written twice, the one that transformers takes wins.
-RopeSettings read_json_rope(const Config& config, const Architecture& model) {
-  const Config scaling = config.section("rope_scaling");
-  const Config rope = scaling.empty() ? config.section("rope_parameters") : scaling;
+// `rope` is the section of `config` that names the type. Outside it, θ is called `theta_key`.
+RopeSettings read_section(const Config& config, const Config& rope, std::string_view theta_key,
+                          const Architecture& model) {
   config.expect("partial_rotary_factor", 1, kNoPartialRope);
   rope.expect("partial_rotary_factor", 1, kNoPartialRope);
-  rope.expect("full_attention", 0, "RoPE settings for each type of layer are not supported");
+  rope.expect("full_attention", 0, "this family has the same RoPE settings for each type of layer");
 
   RopeSettings settings;
-  settings.theta = (rope.has("rope_theta") ? rope : config).number("rope_theta", kMinTheta, kMaxTheta, settings.theta);
+  settings.theta = rope.has("rope_theta") ? read_theta(rope, "rope_theta") : read_theta(config, theta_key);
   constexpr std::string_view kOriginal = "original_max_position_embeddings";
   settings.original_context =
       (config.has(kOriginal) ? config : rope).integer(kOriginal, 1, kMaxContextTokens, model.context);
@@ -103,11 +104,31 @@ RopeSettings read_json_rope(const Config& config, const Architecture& model) {
   return settings;
 }
 
+}  // namespace
+
+// Where a setting is written twice, the one that transformers takes wins.
+RopeSettings read_json_rope(const Config& config, const Architecture& model, bool has_local) {
+  const Config scaling = config.section("rope_scaling");
+  const Config parameters = config.section("rope_parameters");
+  const Config usual = has_local ? parameters.section("full_attention") : parameters;
+  RopeSettings settings = read_section(config, scaling.empty() ? usual : scaling, "rope_theta", model);
+  if (has_local && usual.has("rope_theta") && !scaling.has("rope_theta"))
+    settings.theta = read_theta(usual, "rope_theta");
+  return settings;
+}
+
+RopeSettings read_json_local_rope(const Config& config, const Architecture& model) {
+  return read_section(config, config.section("rope_parameters").section("sliding_attention"), "rope_local_base_freq",
+                      model);
+}
+
+RopeSettings read_gguf_local_rope(const Config& config) { return {.theta = read_theta(config, "rope.freq_base_swa")}; }
+
 RopeSettings read_gguf_rope(const ModelFiles& files, const Config& config, const Architecture& model) {
   config.expect("rope.dimension_count", model.head_dim, kNoPartialRope);
 
   RopeSettings settings;
-  settings.theta = config.number("rope.freq_base", kMinTheta, kMaxTheta, settings.theta);
+  settings.theta = read_theta(config, "rope.freq_base");
   settings.factor = read_nonzero(config, "rope.scaling.factor", read_nonzero(config, "rope.scale_linear", 1));
   settings.divisors = read_divisors(files, model.head_dim / 2);
 

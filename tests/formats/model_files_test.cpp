@@ -7,6 +7,7 @@
 #include <random>
 
 #include "formats/generation_config.h"
+#include "formats/pooling.h"
 #include "support/errors.h"
 #include "support/files.h"
 #include "support/model_writers.h"
@@ -53,7 +54,7 @@ std::string sample_safetensors() {
 class Files : public testing::Test {
  protected:
   auto opening_gguf(std::string_view content) const {
-    return [path = dir_.write("m.gguf", content)] { const ModelFiles files(path); };
+    return [path = dir_.write("m.gguf", content)] { ModelFiles(path).expect_weights(); };
   }
 
   auto opening_folder(std::string_view file, std::string_view content) const {
@@ -79,13 +80,57 @@ TEST_F(Files, GgufGivesItsValuesAndTensors) {
 }
 
 TEST_F(Files, AnUnsupportedGgufIsRefusedByName) {
-  EXPECT_THAT(opening_gguf(GgufWriter().tensor("w", {256}, 23, "").bytes()),
-              fails_with("m.gguf", "\"w\" has type IQ4_XS", "F32, F16, BF16, Q8_0", "Q6_K"));
+  EXPECT_THAT(opening_gguf(GgufWriter().tensor("w", {256}, 16, "").bytes()),
+              fails_with("m.gguf", "\"w\" has type IQ2_XXS", "F32, F16, BF16, Q8_0", "Q6_K"));
   EXPECT_THAT(opening_gguf(GgufWriter().tensor("w", {256}, 999, "").bytes()), fails_with("has type 999"));
-  EXPECT_THAT(opening_gguf(GgufWriter().integer("split.count", 3).bytes()), fails_with("one of 3 parts"));
+  EXPECT_THAT(opening_gguf(GgufWriter().integer("split.count", 3).bytes()), fails_with("part 1 of 3"));
   EXPECT_THAT(opening_gguf("GGUF" + bytes_of<uint32_t>(1)), fails_with("version 1"));
   EXPECT_THAT(opening_gguf("GGUF" + bytes_of<uint32_t>(3 << 24)), fails_with("big-endian"));
   EXPECT_THAT(opening_gguf(sample_safetensors()), fails_with("not a GGUF file", "folder"));
+}
+
+TEST_F(Files, AnyPartOfASplitGgufOpensThemAll) {
+  const auto write_part = [&](uint32_t number, uint32_t stated_number) {
+    GgufWriter writer;
+    writer.integer("split.no", stated_number).integer("split.count", 2).integer("split.tensors.count", 2);
+    if (number == 0) writer.text("text", "hello");
+    return dir_.write(fmt::format("m-{:05}-of-00002.gguf", number + 1),
+                      writer.tensor(number == 0 ? "a" : "b", {1}, kGgmlF32, "1234").bytes());
+  };
+  const auto first = write_part(0, 0);
+  EXPECT_THAT([&] { ModelFiles{first}; }, fails_with("m-00002-of-00002.gguf", "No such file"));
+  write_part(1, 0);
+  EXPECT_THAT([&] { ModelFiles{first}; }, fails_with("m-00002-of-00002.gguf", "part 1 of 2"));
+  const auto second = write_part(1, 1);
+  for (const auto& path : {first, second}) {
+    const ModelFiles files(path);
+    EXPECT_THAT(files.tensors(), ElementsAre(Key("a"), Key("b")));
+    EXPECT_EQ(files.gguf()->get<std::string_view>("text"), "hello");
+    EXPECT_THAT(files.defining_files(), ElementsAre(first, second));
+  }
+}
+
+TEST_F(Files, PoolingIsWhatTheModelNames) {
+  const auto in_gguf = [&](uint32_t number) {
+    const GgufWriter writer = GgufWriter().text("general.architecture", "qwen3").integer("qwen3.pooling_type", number);
+    return read_pooling(ModelFiles(dir_.write("m.gguf", writer.bytes())));
+  };
+  EXPECT_EQ(in_gguf(0), std::nullopt);
+  EXPECT_EQ(in_gguf(3), Pooling::kLast);
+  EXPECT_THAT([&] { in_gguf(4); }, fails_with("qwen3.pooling_type is 4"));
+
+  const ModelFiles files(dir_.path());
+  EXPECT_EQ(read_pooling(files), std::nullopt);
+  dir_.write("modules.json", R"([{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}])");
+  const auto in_folder = [&](std::string_view config) {
+    dir_.write("1_Pooling/config.json", config);
+    return read_pooling(files);
+  };
+  EXPECT_EQ(in_folder(R"({"pooling_mode_cls_token": true})"), Pooling::kFirst);
+  EXPECT_EQ(in_folder(R"({"pooling_mode": "mean"})"), Pooling::kMean);
+  EXPECT_THAT([&] { in_folder(R"({"pooling_mode_max_tokens": true})"); }, fails_with("pooling_mode_max_tokens"));
+  dir_.write("modules.json", R"([{"path": "2_Dense", "type": "sentence_transformers.models.Dense"}])");
+  EXPECT_THAT([&] { read_pooling(files); }, fails_with("modules.json", "Dense"));
 }
 
 TEST_F(Files, ImpossibleNumbersInAGgufHeaderAreRefused) {
@@ -133,6 +178,7 @@ TEST_F(Files, WhatAFailedDownloadLeavesIsRecognised) {
                                        {"\r\n<!DOCTYPE html>\n<html>", "web page"}}) {
     EXPECT_THAT(opening_gguf(content), fails_with("m.gguf", cause));
     EXPECT_THAT(opening_folder("model.safetensors", content), fails_with("model.safetensors", cause));
+    std::filesystem::remove(dir_.path() / "model.safetensors");
     EXPECT_THAT(opening_folder("config.json", content), fails_with("config.json", cause));
     std::filesystem::remove(dir_.path() / "config.json");
   }
@@ -178,7 +224,7 @@ TEST_F(Files, AMaskBufferDoesNotStopALoad) {
   dir_.write("model.safetensors", SafetensorsWriter().tensor("h.0.attn.bias", {2}, "BOOL", "11").bytes());
   const ModelFiles files(dir_.path());
   EXPECT_TRUE(files.tensors().empty());
-  EXPECT_EQ(files.unreadable_type("h.0.attn.bias"), "BOOL");
+  EXPECT_EQ(files.headers().at("h.0.attn.bias").type, "BOOL");
 }
 
 TEST_F(Files, QuantisedSafetensorsAreRefusedByName) {

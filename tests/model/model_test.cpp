@@ -1,51 +1,40 @@
 #include "model/model.h"
 
-#include <nlohmann/json.hpp>
-
-#include "base/file.h"
-#include "formats/model_files.h"
+#include "model/golden.h"
 #include "support/backends.h"
-#include "support/files.h"
 
 namespace pagoda {
 namespace {
 
 constexpr int kPages = 8;
 
-// The worst error in the logits of a tiny model, against those that transformers gave in 32 bits.
-double error_against_transformers(const std::string& family, const std::string& suffix, Backend& backend) {
-  const auto golden = nlohmann::json::parse(read_text_file(test::golden("models/" + family + ".logits.json")));
-  const auto tokens = golden.at("tokens").get<std::vector<TokenId>>();
-  const ModelFiles files(test::golden("models/" + family + suffix));
-  Model model(read_checkpoint(files), backend, kPages, 1);
+// Products with MXFP4 weights round their inputs to 8 bits.
+constexpr double kMxfp4Error = 0.05;
 
-  const std::vector table{PageId{5}, PageId{0}, PageId{7}, PageId{2}};
-  const Sampling sampling;
-  double worst = 0;
-  int done = 0;
-  for (size_t i = 0; i < golden.at("positions").size(); ++i) {
-    const int end = golden["positions"][i].get<int>() + 1;
-    model.step({.chunks = {{std::span(tokens).subspan(done, end - done), done, table}}, .draws = {{0, &sampling}}});
-    worst = std::max(worst, relative_error(model.logits(0), golden["logits"][i].get<std::vector<float>>()));
-    done = end;
+void expect_every_family_within(double tolerance, double mxfp4_tolerance, Backend& backend) {
+  const auto check = [&](const std::string& family, const std::string& suffix) {
+    const ModelFiles files(test::golden("models/" + family + suffix));
+    EXPECT_LT(test::logit_error(read_checkpoint(files), backend, test::logits_of(family)),
+              family == "gpt_oss" ? mxfp4_tolerance : tolerance)
+        << family << suffix;
+  };
+  for (const std::string& family : test::kFamilies) {
+    check(family, "");
+    check(family, ".gguf");
   }
-  return done > 0 ? worst : INFINITY;
+  check("gpt_oss_bf16", "");
 }
 
-void expect_every_family_within(double tolerance, Backend& backend) {
-  for (const char* family : {"llama", "qwen2", "qwen3", "gpt2"}) {
-    for (const char* suffix : {"", ".gguf"}) {
-      EXPECT_LT(error_against_transformers(family, suffix, backend), tolerance) << family << suffix;
-    }
-  }
+TEST(ForwardPass, OnThePlainTwinEqualsTransformers) {
+  expect_every_family_within(test::kTwinError, test::kTwinError, *make_reference_backend());
 }
-
-TEST(ForwardPass, OnThePlainTwinEqualsTransformers) { expect_every_family_within(1e-4, *make_reference_backend()); }
 
 class Logits : public test::BackendTest {};
 TEST_ON_ALL_BACKENDS(Logits);
 
-TEST_P(Logits, EqualTransformersWithinRounding) { expect_every_family_within(GetParam().logit_error, *backend); }
+TEST_P(Logits, EqualTransformersWithinRounding) {
+  expect_every_family_within(GetParam().logit_error, GetParam().logit_error + kMxfp4Error, *backend);
+}
 
 TEST_P(Logits, RowsOfTheEmbeddingWithoutATokenAreNeverDrawn) {
   const ModelFiles files(test::golden("models/qwen3"));

@@ -21,7 +21,7 @@ fs::path gather(const Listing& listing, const fs::path& snapshot, std::string_vi
   for (const std::string& file : choice.files) obtain(file);
   if (!choice.model.empty()) return snapshot / choice.model;
   if (choice.files.back() != kShardIndexFile) return snapshot;
-  for (const std::string& shard : read_shard_names(snapshot / kShardIndexFile)) {
+  for (const std::string& shard : read_shard_names(*local_folder(snapshot))) {
     if (!listing.files.contains(shard)) throw Error("the repository lacks {}, which its index names", shard);
     obtain(shard);
   }

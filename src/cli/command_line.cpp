@@ -12,6 +12,8 @@
 #include "cli/quality_command.h"
 #include "cli/serve.h"
 #include "cli/settings.h"
+#include "cli/usage_command.h"
+#include "cli/user_command.h"
 #include "formats/locate.h"
 
 namespace pagoda {
@@ -108,6 +110,8 @@ int run_command_line(int argc, const char* const* argv) {
   add_pull(app, model_to_pull);
   add_quality(app, flags, quality);
   app.add_subcommand("man", "Print the man page")->callback([&] { fmt::print("{}", manual_page(app)); });
+  add_user_command(app);
+  add_usage_command(app);
   try {
     std::vector<std::string> arguments(argv + 1, argv + argc);
     if (argc > 1 && (arguments[0] == "serve" || arguments[0] == "plan" || arguments[0] == "quality"))

@@ -1,75 +1,39 @@
-#include "server/api.h"
-
+// SCAFFOLD: the old routes over the new router, until serve.cpp gives Server::run its routes.
 #include <ctime>
 
-#include "server/url.h"
+#include "proto/openai_models.h"
+#include "server/generator.h"
+#include "server/server.h"
 
 namespace pagoda {
-namespace {
 
-void check_local(std::string_view header, const std::optional<std::string>& value) {
-  if (!value || names_loopback(*value)) return;
-  throw ApiError({403, "foreign_request"},
-                 "The {} header is '{}', but this server answers only its own machine. Use localhost or 127.0.0.1.",
-                 header, abridge(*value));
-}
-
-void check_method(const HttpRequest& request, const char* method) {
-  if (request.method == method) return;
-  throw ApiError({.status = 405, .code = "method_not_allowed", .headers = {{"Allow", method}}}, "{} takes {}, not {}.",
-                 abridge(request.path), method, abridge(request.method));
-}
-
-const Dialect* dialect_at(std::string_view path) {
-  if (path == "/v1/chat/completions") return &kOpenAiChat;
-  if (path == "/v1/completions") return &kOpenAiCompletions;
-  return nullptr;
-}
-
-}  // namespace
-
-Api::Api(const ServedModel& model, bool local_only)
-    : model_(model),
-      local_only_(local_only),
-      started_(std::time(nullptr)),
-      metrics_(model),
-      generator_(model, metrics_) {}
-
-Task Api::handle(Exchange& exchange) {
-  const HttpRequest& request = exchange.request();
-  if (local_only_) {
-    check_local("Host", request.host);
-    check_local("Origin", request.origin);
-  }
-  if (const Dialect* dialect = dialect_at(request.path)) {
-    check_method(request, "POST");
-    co_return co_await generator_.answer(exchange, *dialect);
-  }
-  const HttpResponse response = look_up(request.path);
-  check_method(request, "GET");
-  co_await exchange.respond(response);
-}
-
-// The routes that only read.
-HttpResponse Api::look_up(const std::string& path) {
-  if (path == "/health") return {.body = R"({"status":"ok"})"};
-  if (path == "/metrics")
-    return {.body = metrics_.scrape(), .content_type = "text/plain; version=0.0.4; charset=utf-8"};
-  if (path == "/v1/models") {
-    std::vector<ModelCard> cards;
-    cards.reserve(model_.names.size());
-    for (const std::string& name : model_.names) cards.push_back(card(name));
-    return {.body = model_list_json(cards)};
-  }
-  if (constexpr std::string_view kPrefix = "/v1/models/"; path.starts_with(kPrefix)) {
-    const std::string name = path.substr(kPrefix.size());
-    model_.check_name(name);
-    return {.body = model_json(card(name))};
-  }
-  throw ApiError({404, "unknown_route"},
-                 "There is no route {}. This server has /v1/chat/completions, /v1/completions, /v1/models, /health and "
-                 "/metrics.",
-                 abridge(path));
+void Server::run(const ServedModel& model) {
+  Metrics metrics(model);
+  Generator generator(model, metrics);
+  const int64_t started = std::time(nullptr);
+  const auto generate = [&](const Dialect& dialect) {
+    return [&](Exchange& exchange, const Caller&) { return generator.answer(exchange, dialect); };
+  };
+  const auto read = [&](Exchange& exchange, const Caller&) -> Task {
+    const std::string& path = exchange.request().path;
+    HttpResponse response;
+    if (path == "/metrics") {
+      response = {.body = metrics.scrape(), .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+    } else if (path == "/v1/models") {
+      std::vector<ModelCard> cards;
+      for (const std::string& name : model.names) cards.push_back({name, started, model.context_tokens});
+      response.body = model_list_json(cards);
+    } else {
+      model.check_name(path.substr(11));
+      response.body = model_json({path.substr(11), started, model.context_tokens});
+    }
+    co_await exchange.respond(response);
+  };
+  run(std::vector<Route>{{"POST", "/v1/chat/completions", Audience::kUsers, generate(kOpenAiChat)},
+                         {"POST", "/v1/completions", Audience::kUsers, generate(kOpenAiCompletions)},
+                         {"GET", "/v1/models", Audience::kUsers, read},
+                         {"GET", "/v1/models/*", Audience::kUsers, read},
+                         {"GET", "/metrics", Audience::kMonitors, read, {}, true}});
 }
 
 }  // namespace pagoda

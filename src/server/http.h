@@ -11,24 +11,43 @@
 #include <vector>
 
 #include "proto/api_error.h"
+#include "server/log.h"
 
 namespace pagoda {
 
 using Task = boost::asio::awaitable<void>;
 
+using Headers = std::vector<std::pair<std::string, std::string>>;
+
 struct HttpRequest {
   std::string method;  // HEAD reads as GET
-  std::string path;    // decoded, without the query
-  std::optional<std::string> host, origin;
+  std::string path;    // decoded
+  std::string query;   // as sent, without the question mark
+  Headers headers;
   std::string body;
+
+  // Of one that came twice, the first.
+  std::optional<std::string> header(std::string_view name) const;
+  std::optional<std::string> parameter(std::string_view name) const;
 };
 
 struct HttpResponse {
   int status = 200;
   std::string body;
   std::string content_type = "application/json";
-  std::vector<std::pair<std::string, std::string>> headers;
+  Headers headers;
 };
+
+// How a dialect spells a refusal: as a response's body, and as the last event of a stream.
+struct ErrorShape {
+  std::function<std::string(const ApiError&)> json = &ApiError::json;
+  std::function<std::string(const ApiError&)> event = &ApiError::event;
+};
+
+// The fault of a refusal that a moment's wait may cure.
+inline Fault retry_soon(std::string code, int status = 503) {
+  return {.status = status, .code = std::move(code), .headers = {{"Retry-After", "1"}}};
+}
 
 // For the I/O thread only. When the client hangs up, the handler's next `co_await` throws.
 class Exchange {
@@ -36,6 +55,9 @@ class Exchange {
   virtual ~Exchange() = default;
 
   virtual const HttpRequest& request() const = 0;
+
+  // Goes out with the response, whichever that will be.
+  virtual void add_header(std::string name, std::string value) = 0;
 
   virtual Task respond(const HttpResponse& response) = 0;
 
@@ -55,10 +77,19 @@ class Exchange {
   virtual Task sleep(std::chrono::steady_clock::time_point until) = 0;
   virtual std::function<void()> waker() = 0;
 
-  // Adds to the request's line in the log. Never a client's text.
-  virtual void note(std::string_view words) = 0;
+  void note(std::string_view) {}  // SCAFFOLD
 };
 
-using HttpHandler = std::function<Task(Exchange&)>;
+// An exchange as the router gets it: only the header is sure to have been read.
+class NewExchange : public Exchange {
+ public:
+  virtual RequestRecord& record() = 0;
+  virtual void shape_errors(const ErrorShape& shape) = 0;
+
+  // `make_room` hears each size that the body is about to reach, and may throw to refuse it.
+  virtual Task read_body(const std::function<void(size_t bytes)>& make_room) = 0;
+};
+
+using HttpHandler = std::function<Task(NewExchange&)>;
 
 }  // namespace pagoda

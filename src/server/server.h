@@ -1,26 +1,34 @@
 // The daemon's port, and the threads behind it: the caller's for all I/O, and a few workers for slow text.
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <string>
+#include <vector>
 
-#include "server/served_model.h"
+#include "server/activity.h"
+#include "server/options.h"
+#include "server/route.h"
+#include "server/served_model.h"  // SCAFFOLD
 
 namespace pagoda {
 
 class Server {
  public:
-  // Takes the port at once, so that one in use is found before any weights are loaded. Port 0 picks a free one.
-  Server(const std::string& host, uint16_t port);
+  // Takes the port and reads the users and the TLS files at once, so that a fault is found before any weights are
+  // loaded.
+  explicit Server(const ServerOptions& options);
+  Server(const std::string& host, uint16_t port) : Server(ServerOptions{.host = host, .port = port}) {}  // SCAFFOLD
   ~Server();
 
-  // Serves until SIGINT or SIGTERM. May be called once.
-  void run(const ServedModel& model);
+  // For routes' handlers.
+  const Activity& activity() const;
+
+  // Serves these, /health and the routes for users, until SIGINT or SIGTERM. May be called once.
+  void run(std::vector<Route> routes);
+  void run(const ServedModel& model);  // SCAFFOLD, in api.cpp
 
  private:
-  struct Listener;
-  std::unique_ptr<Listener> listener_;
+  class Daemon;
+  std::unique_ptr<Daemon> daemon_;
 };
 
 }  // namespace pagoda

@@ -22,20 +22,33 @@ std::string host_name(std::string_view text) {
   return name;
 }
 
-}  // namespace
-
-std::string path_of(std::string_view target) {
-  target = target.substr(0, target.find('?'));
-  std::string path;
-  for (size_t i = 0; i < target.size(); ++i) {
-    const std::string_view digits = target.substr(i + 1, 2);
+std::string unescape(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const std::string_view digits = text.substr(i + 1, 2);
     unsigned char byte = 0;
     const bool escaped =
-        target[i] == '%' && std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() == 2;
-    path += escaped ? static_cast<char>(byte) : target[i];
+        text[i] == '%' && std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() == 2;
+    plain += escaped ? static_cast<char>(byte) : text[i];
     if (escaped) i += digits.size();
   }
-  return path;
+  return plain;
+}
+
+}  // namespace
+
+std::string path_of(std::string_view target) { return unescape(target.substr(0, target.find('?'))); }
+
+std::optional<std::string> parameter_of(std::string_view query, std::string_view name) {
+  while (!query.empty()) {
+    const std::string_view pair = query.substr(0, query.find('&'));
+    query.remove_prefix(std::min(pair.size() + 1, query.size()));
+    if (pair.substr(0, pair.find('=')) != name) continue;
+    std::string value(pair.substr(std::min(name.size() + 1, pair.size())));
+    std::ranges::replace(value, '+', ' ');
+    return unescape(value);
+  }
+  return std::nullopt;
 }
 
 bool names_loopback(std::string_view host_or_origin) {

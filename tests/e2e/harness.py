@@ -1,9 +1,12 @@
 """Starts the real daemon on a free loopback port, and talks to it."""
 
+import copy
+import functools
 import http.client
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import tempfile
@@ -22,9 +25,12 @@ PATIENCE_S = 300  # only so that a hang ends; the first start may have a model t
 
 
 def environment(**variables):
-    """Without any GPU: these tests expect the CPU's exact answers, and run several daemons at once."""
+    """Without any GPU: these tests expect the CPU's exact answers, and run several daemons at once.
+
+    And without the users of whoever runs the tests: the default data folder is one that cannot be made.
+    """
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PAGODA_")}
-    return inherited | {"CUDA_VISIBLE_DEVICES": "-1"} | variables
+    return inherited | {"CUDA_VISIBLE_DEVICES": "-1", "XDG_STATE_HOME": os.devnull} | variables
 
 
 def run(*arguments, **variables):
@@ -46,30 +52,59 @@ def together(function, items):
 
 
 class Daemon:
-    """`pagoda serve` for the length of a `with` block, at the end of which it must exit cleanly."""
+    """`pagoda serve` for the length of a `with` block, at the end of which it must exit cleanly.
 
-    def __init__(self, *arguments, **variables):
+    Its methods send `key`. Without one, they send the admin's key that the daemon printed, if it did.
+    """
+
+    def __init__(self, *arguments, key=None, tls=None, **variables):
         self._folder = tempfile.TemporaryDirectory()
-        self._log = Path(self._folder.name) / "log"
-        with self._log.open("w") as log:
+        self._log, output = Path(self._folder.name) / "log", Path(self._folder.name) / "output"
+        with self._log.open("w") as log, output.open("w") as out:
             command = [BINARY, "serve", *map(str, arguments)]
-            self.process = subprocess.Popen(command, stderr=log, env=environment(PAGODA_PORT="0", **variables))
+            variables = {"PAGODA_PORT": "0", "XDG_STATE_HOME": self._folder.name} | variables
+            self.process = subprocess.Popen(command, stdout=out, stderr=log, env=environment(**variables))
         self.port = int(wait_for(self._address)[1])
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.client = openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused", max_retries=0, timeout=PATIENCE_S)
-        self.model = self.client.models.list().data[0].id
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
+        self.output = output.read_text()
+        self.key = key or next(iter(re.findall(r"sk-\S+", self.output)), None)
+        self._tls = tls
+        self._killed = False
+        self.client = openai.OpenAI(
+            base_url=f"{self.url}/v1",
+            api_key=self.key or "unused",
+            max_retries=0,
+            timeout=PATIENCE_S,
+            http_client=openai.DefaultHttpxClient(verify=tls or False),  # plain HTTP needs no slow load of roots
+        )
+
+    @functools.cached_property
+    def model(self):
+        return self.client.models.list().data[0].id
+
+    def using(self, key, **headers):
+        """The same daemon, for another caller. `headers` go with the requests of `client`."""
+        other = copy.copy(self)
+        other.key = key
+        other.client = self.client.with_options(api_key=key or "unused", default_headers=headers)
+        return other
 
     def _address(self):
         assert self.process.poll() is None, self.log()
-        return re.search(r"listening on http://\S+:(\d+)\n", self.log())
+        return re.search(r'listening on https?://\S+:(\d+)("}|\n)', self.log())
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
         with self._folder, self.client:
-            self.process.terminate()
-            assert self.process.wait(PATIENCE_S) == 0, self.log()
+            self.process.send_signal(signal.SIGINT)
+            assert self.process.wait(PATIENCE_S) == (-signal.SIGKILL if self._killed else 0), self.log()
+
+    def kill(self):
+        self._killed = True
+        self.process.kill()
+        self.process.wait(PATIENCE_S)
 
     def log(self):
         return self._log.read_text()
@@ -87,6 +122,9 @@ class Daemon:
     def request(self, method, path, body=None, **headers):
         """Returns the response, with its whole body in `text`."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_S)
+        connection.sock = self.connect()
+        if self.key:
+            headers.setdefault("Authorization", f"Bearer {self.key}")
         try:
             connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, headers)
             response = connection.getresponse()
@@ -96,13 +134,15 @@ class Daemon:
             connection.close()
 
     def connect(self):
-        return socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE_S)
+        plain = socket.create_connection(("127.0.0.1", self.port), timeout=PATIENCE_S)
+        return self._tls.wrap_socket(plain, server_hostname="127.0.0.1") if self._tls else plain
 
     def begin(self, **fields):
         """Sends a completion request, and returns its socket with nothing read."""
-        body = json.dumps(fields).encode()
+        body = json.dumps(fields)
+        head = f"POST /v1/completions HTTP/1.1\r\nX-Api-Key: {self.key}\r\nContent-Length: {len(body)}"
         connection = self.connect()
-        connection.sendall(b"POST /v1/completions HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        connection.sendall(f"{head}\r\n\r\n{body}".encode())
         return connection
 
     def metrics(self):

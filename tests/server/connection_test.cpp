@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 
 constexpr std::string_view kRequest = "GET / HTTP/1.1\r\n\r\n";
 
-Task send_for_ever(Exchange& exchange) {
+Task send_for_ever(NewExchange& exchange) {
   const std::string events(1 << 16, 'x');
   co_await exchange.begin_events();
   while (true) co_await exchange.send_events(events);
@@ -28,7 +28,8 @@ Task send_for_ever(Exchange& exchange) {
 // A client sends `bytes`, then neither sends, reads nor closes. Returns whether the server let go of it.
 bool is_dropped(std::string_view bytes, const HttpLimits& limits) {
   asio::thread_pool workers(1);
-  const HttpService service{send_for_ever, workers, limits};
+  Crowd crowd(1);
+  const HttpService service{send_for_ever, workers, crowd, limits};
   asio::io_context io;
   tcp::acceptor acceptor(io, {asio::ip::address_v4::loopback(), 0});
   tcp::socket client(io);

@@ -1,0 +1,18 @@
+#include "server/http.h"
+
+#include <algorithm>
+#include <boost/beast/core/string.hpp>
+
+#include "server/url.h"
+
+namespace pagoda {
+
+std::optional<std::string> HttpRequest::header(std::string_view name) const {
+  const auto found =
+      std::ranges::find_if(headers, [&](const auto& entry) { return boost::beast::iequals(entry.first, name); });
+  return found == headers.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::optional<std::string> HttpRequest::parameter(std::string_view name) const { return parameter_of(query, name); }
+
+}  // namespace pagoda

@@ -1,0 +1,44 @@
+// The log on standard error, as text or JSON, and a request's line in it.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "proto/reply.h"
+
+namespace spdlog {
+class logger;
+}
+
+namespace pagoda {
+
+enum class LogFormat { kText, kJson };
+
+// Sets spdlog's default logger.
+void set_up_log(LogFormat format);
+
+// What is logged of a request. It has no place for a prompt, a query string or a key.
+struct RequestRecord {
+  std::string method, path;
+  int status = 0;  // until the header is sent
+  std::chrono::steady_clock::time_point arrival = std::chrono::steady_clock::now();
+  std::string user, model;
+  std::string error;  // its code
+  std::optional<Usage> usage;
+  bool delivered = false;
+  bool polled = false;  // a success is not worth a line
+};
+
+class RequestLog {
+ public:
+  explicit RequestLog(LogFormat format = LogFormat::kText);
+
+  void write(const RequestRecord& record) const;
+
+ private:
+  std::shared_ptr<spdlog::logger> json_;  // null for text
+};
+
+}  // namespace pagoda

@@ -1,0 +1,24 @@
+// A user's quotas as clients see them: OpenAI's x-ratelimit headers, and the 429.
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "server/account.h"
+#include "server/http.h"
+
+namespace pagoda {
+
+// Requests under way when the day's tokens run out may finish, unless together they take this many more.
+inline constexpr int64_t kMaxOverdraftTokens = 100'000;
+
+// Begins a request on the account's meter, or throws the 429. Either way the response gets the headers.
+void begin_within_quotas(Account& account, Exchange& exchange);
+
+// Throws the 429 if the overdraft is used up too.
+void check_overdraft(const Account& account);
+
+// As OpenAI writes them, in the manner of Go: "250ms", "12s", "6m0s", "1h0m5s".
+std::string format_reset(std::chrono::milliseconds time);
+
+}  // namespace pagoda

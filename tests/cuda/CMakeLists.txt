@@ -1,5 +1,6 @@
 # The backend suite and this folder's tests, once under emulation and once for a real card.
-add_library(cuda_suite OBJECT backends.cpp backend_test.cpp engine_test.cpp shaped_model.cpp survey.cpp)
+add_library(cuda_suite OBJECT backends.cpp backend_test.cpp engine_test.cpp kernel_survey.cpp shaped_model.cpp
+                              survey.cpp)
 target_link_libraries(cuda_suite PRIVATE engine test_settings)
 set(suites kernels_suite model_suite cuda_suite engine test_settings)
 
@@ -15,7 +16,7 @@ endif()
 # The kernels and their launch code again, by the host's compiler and with sanitizers. These objects take the place of
 # those in the `kernels` library.
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-set(launch_sources attention_plan cuda_backend cuda_cache device_matrix multiplier queue sampler)
+set(launch_sources adapters attention_plan cuda_backend cuda_cache device_matrix mixer multiplier queue sampler)
 list(TRANSFORM launch_sources REPLACE ".+" "${cuda_folder}/\\0.cpp")
 set_source_files_properties(${cuda_kernel_sources} PROPERTIES LANGUAGE CXX)
 add_library(cuda_emulated OBJECT ${cuda_kernel_sources} emulation/emulated_device.cpp emulation/emulation_test.cpp)

@@ -41,7 +41,7 @@ TEST_F(Plans, APrefixThatThirtyTwoSequencesShareIsReadOnce) {
   const auto prefix = add({}, 4096 + 128).first(4096 / kPageTokens);
   for (int i = 1; i < 32; ++i) add(prefix, 4096 + 128);
   AttentionPlan plan(kLlama8B, kMultiprocessors);
-  plan.make(batch, Queries::kAll);
+  plan.make(batch, Queries::kAll, 0, kNoWindow);
   EXPECT_EQ(tokens_read(plan.wide_tasks()), 4096);
   EXPECT_EQ(tokens_read(plan.narrow_tasks()), 32 * 128);
   EXPECT_LE(plan.partials(), plan.usual_partials(32));
@@ -50,15 +50,25 @@ TEST_F(Plans, APrefixThatThirtyTwoSequencesShareIsReadOnce) {
 TEST_F(Plans, OneLongContextIsSpreadOverTheWholeCard) {
   add({}, 32'000);
   AttentionPlan plan(kLlama8B, kMultiprocessors);
-  plan.make(batch, Queries::kAll);
+  plan.make(batch, Queries::kAll, 0, kNoWindow);
   EXPECT_GE(std::ssize(plan.narrow_tasks()) * kLlama8B.kv_heads, 4 * kMultiprocessors);
   EXPECT_EQ(tokens_read(plan.narrow_tasks()), 32'000);
   EXPECT_EQ(plan.ranges()[0].count, plan.narrow_tasks().size());
 }
 
+TEST_F(Plans, AWindowLayerReadsLittleMoreThanItsWindow) {
+  add({}, 32'000);
+  add({}, 20'000, 2048);
+  AttentionPlan plan(kLlama8B, kMultiprocessors);
+  plan.make(batch, Queries::kAll, 0, 128);
+  EXPECT_EQ(tokens_read(plan.narrow_tasks()), 128);
+  for (const Task& task : plan.wide_tasks()) EXPECT_LE(task.end - task.begin, 128 + 32 + kPageTokens);
+  EXPECT_EQ(plan.partials(), 0);
+}
+
 TEST_F(Plans, EveryHeadOfEveryQuerySeesEachOfItsPagesExactlyOnce) {
   std::mt19937 random(1);
-  for (int round = 0; round < 30; ++round) {
+  for (int round = 0; round < 70; ++round) {
     batch = {};
     std::vector<std::span<const PageId>> tables;  // by query
     for (int sequences = 1 + static_cast<int>(random() % 30); sequences > 0; --sequences) {
@@ -71,26 +81,28 @@ TEST_F(Plans, EveryHeadOfEveryQuerySeesEachOfItsPagesExactlyOnce) {
     }
     const int group = std::array{1, 4, 7, 20, 150}[round % 5];
     AttentionPlan plan({1, group, 1, round % 2 == 0 ? 128 : 256}, round % 3 == 0 ? 2 : kMultiprocessors);
-    plan.make(batch, Queries::kAll);
+    const int window = std::array{kNoWindow, 5, kNoWindow, 128, kNoWindow, 700, 300}[round % 7];
+    plan.make(batch, Queries::kAll, 0, window);
 
     std::vector<int> seen(tables.size() * group), lengths(tables.size());
     for (const auto tasks : {plan.narrow_tasks(), plan.wide_tasks()}) {
       for (const Task& task : tasks) {
         for (int row = task.first_row; row < task.first_row + task.rows; ++row) {
           const Visit& visit = plan.visits()[row / group];
-          const int tokens = std::min(task.end, visit.length) - task.begin;
-          ASSERT_GT(tokens, 0);
-          const auto pages = plan.pages().subspan(task.first_page, ceil_div(tokens, kPageTokens));
+          const int begin = std::max(task.begin, visit.length - window), end = std::min(task.end, visit.length);
+          ASSERT_LT(begin, end);
+          const auto pages = plan.pages().subspan(task.first_page, ceil_div(end - task.begin, kPageTokens));
           ASSERT_TRUE(std::equal(pages.begin(), pages.end(), &tables[visit.in_row][task.begin / kPageTokens]));
           // Squares add up right only if the runs lie end to end.
-          seen[visit.out_row * group + row % group] += tokens * (2 * task.begin + tokens);
+          seen[visit.out_row * group + row % group] += end * end - begin * begin;
           lengths[visit.out_row] = visit.length;
         }
       }
     }
     for (size_t i = 0; i < seen.size(); ++i) {
       ASSERT_GT(seen[i], 0);
-      ASSERT_EQ(seen[i], lengths[i / group] * lengths[i / group]);
+      const int end = lengths[i / group], begin = std::max(0, end - window);
+      ASSERT_EQ(seen[i], end * end - begin * begin);
     }
   }
 }

@@ -98,8 +98,8 @@ TEST(CudaBackend, AModelWithTheDefaultPoolFitsAndLeavesLittleUnused) {
   const ShapedModel shaped(kLlama, kQ4KM);
   Spy spy;
   const auto backend = spy.make_backend();
-  const MemoryPlan plan = plan_memory(shaped.checkpoint(), *backend, {});
-  const Model model(shaped.checkpoint(), *backend, plan.pool_pages, kLlama.vocabulary);
+  const MemoryPlan plan = plan_memory({&shaped.checkpoint(), 1}, *backend, {});
+  const Model model(shaped.checkpoint(), *backend, plan.arena.pages, kLlama.vocabulary);
   const uint64_t spare_bytes = backend->vram()->working_bytes(0, 0);
   EXPECT_GT(backend->vram()->free_bytes(), spare_bytes / 2);
   EXPECT_LT(backend->vram()->free_bytes(), spare_bytes + (64 << 20));

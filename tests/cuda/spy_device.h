@@ -60,15 +60,15 @@ class SpyDevice final : public cuda::Device {
     };
   }
 
-  void mark(int flight) override {
-    if (unfinished_++ > 0) ++spy_.steps_started_early;
-    inner_->mark(flight);
+  void mark(int index) override {
+    if (index != cuda::kCopyMark && unfinished_++ > 0) ++spy_.steps_started_early;
+    inner_->mark(index);
   }
 
-  void wait(int flight) override {
+  void wait(int index) override {
     if (spy_.waits_before_fault-- == 0) throw Error("CUDA failed while running a step");
-    --unfinished_;
-    inner_->wait(flight);
+    if (index != cuda::kCopyMark) --unfinished_;
+    inner_->wait(index);
   }
 
  private:

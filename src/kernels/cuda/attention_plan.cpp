@@ -22,51 +22,52 @@ constexpr int kPieceMultiple = 64;  // the kernels' largest stage
 }  // namespace
 
 AttentionPlan::AttentionPlan(const AttentionShape& shape, int multiprocessors)
-    : group_(shape.heads / shape.kv_heads),
+    : gang_(shape.heads / shape.kv_heads),
       wide_rows_(wide_rows(shape.head_dim)),
       wanted_wide_tasks_(ceil_div(kWideBlocks * multiprocessors, shape.kv_heads)),
       wanted_narrow_tasks_(ceil_div(kNarrowBlocks * multiprocessors, shape.kv_heads)) {}
 
 int AttentionPlan::usual_partials(int sequences) const {
-  return 2 * (wanted_wide_tasks_ * ceil_div(wide_rows_, group_) + wanted_narrow_tasks_ + sequences);
+  return 2 * (wanted_wide_tasks_ * ceil_div(wide_rows_, gang_) + wanted_narrow_tasks_ + sequences);
 }
 
-void AttentionPlan::make(const Batch& batch, Queries queries) {
+void AttentionPlan::make(const Batch& batch, Queries queries, int group, int window) {
+  window_ = window;
   visits_.clear();
   pages_.clear();
-  list_readers(batch, queries);
+  list_readers(batch, queries, group);
   find_runs();
   cut_runs(/*wide=*/false, narrow_tasks_);
   cut_runs(/*wide=*/true, wide_tasks_);
   number_partials();
 }
 
-void AttentionPlan::list_readers(const Batch& batch, Queries queries) {
+void AttentionPlan::list_readers(const Batch& batch, Queries queries, int group) {
   readers_.clear();
   chunk_ends_.clear();
   int row = 0;
   for (const Chunk& chunk : batch.chunks) {
     const int tokens = static_cast<int>(chunk.tokens.size());
-    if (queries == Queries::kAll) readers_.push_back({{row, chunk.position + 1, row}, tokens, chunk.table});
+    if (queries == Queries::kAll) readers_.push_back({{row, chunk.position + 1, row}, tokens, chunk.table_of(group)});
     chunk_ends_.push_back(row += tokens);
   }
   if (queries == Queries::kDrawn) {
     row = 0;
     for (const Draw& draw : batch.draws) {
       const Chunk& chunk = batch.chunks[draw.chunk];
-      readers_.push_back({{chunk_ends_[draw.chunk] - 1, chunk.end(), row++}, 1, chunk.table});
+      readers_.push_back({{chunk_ends_[draw.chunk] - 1, chunk.end(), row++}, 1, chunk.table_of(group)});
     }
   }
   ranges_.assign(row, {});
 }
 
-// A reader that fills wide tasks by itself gains nothing from company. Sorted by their tables, the others lie like
-// the leaves of the prefix tree.
+// A reader that fills wide tasks by itself gains nothing from company, and one whose window has left the start
+// has a run of its own. Sorted by their tables, the others lie like the leaves of the prefix tree.
 void AttentionPlan::find_runs() {
   runs_.clear();
   const auto loners =
-      std::ranges::partition(readers_, [&](const Reader& r) { return r.queries * group_ < wide_rows_; });
-  for (const Reader& reader : loners) add_run({&reader, 1}, 0, reader.end());
+      std::ranges::partition(readers_, [&](const Reader& r) { return r.queries * gang_ < wide_rows_ && r.end() <= window_; });
+  for (const Reader& reader : loners) add_run({&reader, 1}, first_seen(reader.first.length), reader.end());
 
   const std::span sharers(readers_.begin(), loners.begin());
   if (sharers.empty()) return;
@@ -97,20 +98,29 @@ void AttentionPlan::divide(std::span<const Reader> readers, int begin_page, int 
 void AttentionPlan::add_run(std::span<const Reader> readers, int begin, int end) {
   int queries = 0;
   for (const Reader& reader : readers) queries += reader.queries;
-  if (begin < end) runs_.push_back({readers, begin, end, queries * group_});
+  if (begin < end) runs_.push_back({readers, begin, end, queries * gang_});
+}
+
+// The start of the first page that a query sees.
+int AttentionPlan::first_seen(int length) const { return std::max(0, length - window_) / kPageTokens * kPageTokens; }
+
+// In tokens, if the run is not cut.
+int AttentionPlan::longest_task(const Run& run) const {
+  return std::min(run.end - run.begin, window_ + kPageTokens + ceil_div(wide_rows_, gang_));
 }
 
 void AttentionPlan::cut_runs(bool wide, std::vector<Task>& tasks) {
   const auto is_ours = [&](const Run& run) { return (run.rows > kNarrowRows) == wide; };
   int64_t work = 0;
   for (const Run& run : runs_)
-    work += is_ours(run) ? int64_t{ceil_div(run.rows, wide_rows_)} * (run.end - run.begin) : 0;
+    work += is_ours(run) ? int64_t{ceil_div(run.rows, wide_rows_)} * longest_task(run) : 0;
   const int64_t longest = std::max<int64_t>(kMinPieceTokens, work / (wide ? wanted_wide_tasks_ : wanted_narrow_tasks_));
 
   tasks.clear();
   for (const Run& run : runs_) {
     if (!is_ours(run)) continue;
-    const int tokens = run.end - run.begin, pieces = static_cast<int>(ceil_div<int64_t>(tokens, longest));
+    const int tokens = run.end - run.begin;
+    const int pieces = longest_task(run) <= longest ? 1 : static_cast<int>(ceil_div<int64_t>(tokens, longest));
     const int piece = round_up(ceil_div(tokens, pieces), kPieceMultiple);
     for (int begin = run.begin; begin < run.end; begin += piece) {
       add_piece(run, begin, std::min(begin + piece, run.end), tasks);
@@ -120,21 +130,24 @@ void AttentionPlan::cut_runs(bool wide, std::vector<Task>& tasks) {
 }
 
 void AttentionPlan::add_piece(const Run& run, int begin, int end, std::vector<Task>& tasks) {
-  const int first_page = static_cast<int>(pages_.size()), first_row = static_cast<int>(visits_.size()) * group_;
+  const int first_page = static_cast<int>(pages_.size()), first_row = static_cast<int>(visits_.size()) * gang_;
   const auto table = run.readers[0].table;
   pages_.insert(pages_.end(), table.begin() + begin / kPageTokens, table.begin() + ceil_div(end, kPageTokens));
   for (const Reader& reader : run.readers) {
     const Visit& first = reader.first;
-    for (int i = std::max(0, begin + 1 - first.length); i < reader.queries; ++i) {
+    const int queries = std::min(reader.queries, end + window_ - first.length);
+    for (int i = std::max(0, begin + 1 - first.length); i < queries; ++i) {
       visits_.push_back({first.in_row + i, first.length + i, first.out_row + i});
       ++ranges_[first.out_row + i].count;
     }
   }
-  // Either all the visits see the whole piece, or they are one reader's and the last sees the most.
-  const int end_row = static_cast<int>(visits_.size()) * group_;
+  // Either all the visits see the whole piece, or they are one reader's and in the order of their positions.
+  const int end_row = static_cast<int>(visits_.size()) * gang_;
   for (int row = first_row; row < end_row; row += wide_rows_) {
     const int rows = std::min(wide_rows_, end_row - row);
-    tasks.push_back({row, rows, begin, std::min(end, visits_[(row + rows - 1) / group_].length), first_page});
+    const int own_begin = std::max(begin, first_seen(visits_[row / gang_].length));
+    const int own_end = std::min(end, visits_[(row + rows - 1) / gang_].length);
+    tasks.push_back({row, rows, own_begin, own_end, first_page + (own_begin - begin) / kPageTokens});
   }
 }
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "kernels/cuda/arguments.h"
+#include "kernels/cuda/cache_arguments.h"
 
 namespace pagoda::cuda {
 
@@ -13,7 +13,8 @@ class AttentionPlan {
  public:
   AttentionPlan(const AttentionShape& shape, int multiprocessors);
 
-  void make(const Batch& batch, Queries queries);
+  // For the layers of one group. `window` may be kNoWindow.
+  void make(const Batch& batch, Queries queries, int group, int window);
 
   // For the kernels with few rows and with many. The longest come first.
   std::span<const Task> narrow_tasks() const { return narrow_tasks_; }
@@ -48,19 +49,22 @@ class AttentionPlan {
     int rows;
   };
 
-  void list_readers(const Batch& batch, Queries queries);
+  void list_readers(const Batch& batch, Queries queries, int group);
   void find_runs();
   void divide(std::span<const Reader> readers, int begin_page, int depth);
   void add_run(std::span<const Reader> readers, int begin, int end);
+  int first_seen(int length) const;
+  int longest_task(const Run& run) const;
   void cut_runs(bool wide, std::vector<Task>& tasks);
   void add_piece(const Run& run, int begin, int end, std::vector<Task>& tasks);
   void number_partials();
 
-  int group_;  // query heads for each KV head
+  int gang_;  // query heads for each KV head
   int wide_rows_;
   int wanted_wide_tasks_;
   int wanted_narrow_tasks_;
 
+  int window_ = kNoWindow;
   std::vector<int> chunk_ends_;  // in rows
   std::vector<Reader> readers_;
   std::vector<Run> runs_;

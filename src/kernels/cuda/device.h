@@ -1,12 +1,15 @@
 // What the backend needs of CUDA's runtime and of cuBLASLt. The tests have an emulated one.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <string>
 
+#include "base/units.h"
+#include "kernels/backend.h"
 #include "kernels/cuda/kernels.h"
 
 namespace pagoda::cuda {
@@ -25,6 +28,11 @@ struct Grid {
   bool operator==(const Grid&) const = default;
 };
 
+// A block for each row, and a thread for each 8 of its values.
+inline Grid grid_over_rows(const Rows& rows, const Kernel& kernel) {
+  return {rows.count, 1, std::min(round_up(ceil_div(rows.width, 8), kWarp), kernel.threads)};
+}
+
 // out (tokens × outputs) = or += inputs (tokens × columns) × the transpose of weights (outputs × columns)
 struct Gemm {
   const uint16_t* weights;
@@ -39,8 +47,15 @@ struct Gemm {
 
 enum class Place { kVram, kPinned };
 
+// What an allocation takes from the free VRAM: the driver gives large ones in pages of 2 MiB.
+constexpr uint64_t allocated_bytes(uint64_t bytes) { return bytes > 1 << 20 ? round_up(bytes, 2 << 20) : bytes; }
+
 // Steps that may be unfinished at once: one that runs, and one that waits behind it.
 inline constexpr int kFlights = 2;
+
+// Places in the order of work that can be waited for: the end of each flight, and the latest copy between steps.
+inline constexpr int kCopyMark = kFlights;
+inline constexpr int kMarks = kFlights + 1;
 
 // Copies, launches and products run in order, some time after the call. A fault is an Error from some later call, and
 // from every wait after that.
@@ -65,8 +80,8 @@ class Device {
   // Runs nothing, but makes a graph of the launches and products of `work`. Calling the result launches the graph.
   virtual Work capture(const Work& work) = 0;
 
-  virtual void mark(int flight) = 0;
-  virtual void wait(int flight) = 0;  // for all that came before its mark
+  virtual void mark(int index) = 0;
+  virtual void wait(int index) = 0;  // for all that came before that mark, if it has been made
   virtual void wait_for_all() = 0;
 };
 

@@ -1,9 +1,7 @@
 #include "kernels/cuda/device_matrix.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "base/error.h"
 #include "base/units.h"
 #include "kernels/cpu/thread_pool.h"
 #include "kernels/cuda/weight_layout.h"
@@ -13,11 +11,6 @@ namespace {
 
 constexpr size_t kUploadBytes = 32 << 20;  // that are repacked at a time
 
-uint16_t float_to_f16(float value) {
-  const auto bits = std::bit_cast<uint32_t>(std::min(std::abs(value), 65504.0F) * 0x1p-112F);
-  return (std::signbit(value) ? 0x8000 : 0) | (bits + 0xFFF + (bits >> 13 & 1)) >> 13;
-}
-
 template <class T>
 void write_unaligned(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof(T));
@@ -25,39 +18,57 @@ void write_unaligned(std::byte* to, T value) {
 
 // The low `bits` of bytes 0, 2, 4 and 6, side by side.
 constexpr uint32_t squeeze(uint64_t bytes, int bits) {
-  bytes &= 0x0001'0001'0001'0001U * ((1U << bits) - 1);
-  bytes = (bytes | bytes >> (16 - bits)) & 0x0000'0001'0000'0001U * ((1U << 2 * bits) - 1);
-  return (bytes | bytes >> (32 - 2 * bits)) & ((1U << 4 * bits) - 1);
+  const auto mask = [](int width) { return (uint64_t{1} << width) - 1; };
+  bytes &= 0x0001'0001'0001'0001U * mask(bits);
+  bytes = (bytes | bytes >> (16 - bits)) & 0x0000'0001'0000'0001U * mask(2 * bits);
+  return (bytes | bytes >> (32 - 2 * bits)) & mask(4 * bits);
 }
 
 constexpr uint32_t even_and_odd(uint64_t codes, int bits) {
   return squeeze(codes, bits) | squeeze(codes >> 8, bits) << 16;
 }
 
+// Adds `bits` of each of an octet's codes to the word that `word_at` finds.
+template <class WordAt>
+void pack_plane(uint64_t codes, int bits, int octet, const WordAt& word_at) {
+  const int at = 4 * octet * bits;
+  std::byte* word = word_at(at / 16);
+  write_unaligned(word, read_unaligned<uint32_t>(word) | even_and_odd(codes, bits) << at % 16);
+}
+
 template <class L>
 void pack_octet(uint64_t codes, int lane, int octet, std::byte* slab) {
+  const auto low = [&](int word) { return slab + L::low_offset(lane, word); };
   if constexpr (L::kLowBits == 8) {
-    write_unaligned(slab + L::low_offset(lane, 2 * octet), codes);
+    write_unaligned(low(2 * octet), codes);
+  } else if constexpr (L::Block::kHasLevels) {
+    write_unaligned(low(octet), squeeze(codes | codes >> 4, 8));
   } else {
-    write_unaligned(slab + L::low_offset(lane, octet), even_and_odd(codes, 4));
+    pack_plane(codes, L::kLowBits, octet, low);
   }
   if constexpr (L::kHighBits > 0) {
-    const int at = 4 * octet * L::kHighBits;
-    std::byte* word = slab + L::kHighOffset + (lane * L::kHighWords + at / 16) * 4;
-    write_unaligned(word, read_unaligned<uint32_t>(word) | even_and_odd(codes >> 4, L::kHighBits) << at % 16);
+    pack_plane(codes >> L::kLowBits, L::kHighBits, octet,
+               [&](int word) { return slab + L::kHighOffset + (lane * L::kHighWords + word) * 4; });
   }
 }
 
-// `own` counts groups within the block.
-template <class L>
-void pack_scales(const typename L::Block& block, int own, int half, std::byte* word) {
-  if constexpr (!L::kHasSteps) {
-    write_unaligned(word + 2 * half, block.step);
-  } else if constexpr (L::Block::kHasMins) {
-    word[half] = static_cast<std::byte>(block.scales[own]);
-    word[2 + half] = static_cast<std::byte>(block.mins[own]);
+// `own` counts groups of 32 within the block.
+template <class L, class Block>
+void pack_scales(const Block& block, int own, int half, std::byte* out) {
+  if constexpr (L::kScales == Scales::kPowers) {
+    out[half] = static_cast<std::byte>(float_to_f16(bf16_to_float(block.step)) >> 8);
+  } else if constexpr (!L::kHasSteps) {
+    const bool is_alone = Block::kGroups == 1;
+    write_unaligned(out + 2 * half, is_alone ? block.step : float_to_f16(f16_to_float(block.step) * block.scales[own]));
+    if constexpr (Block::kHasMins) write_unaligned<uint16_t>(out + L::kPlaneBytes + 2 * half, block.min_step ^ 0x8000);
+  } else if constexpr (L::kScales == Scales::kBytesAndMins) {
+    out[half] = static_cast<std::byte>(block.scales[own]);
+    out[2 + half] = static_cast<std::byte>(block.mins[own]);
   } else {
-    for (int i = 0; i < 2; ++i) word[2 * i + half] = static_cast<std::byte>(block.scales[2 * own + i] + 128);
+    for (int i = 0; i < 2; ++i) {
+      const int scale = block.scales[2 * own + i];
+      out[2 * i + half] = static_cast<std::byte>(Block::kHasMins ? scale | block.mins[2 * own + i] << 4 : scale + 128);
+    }
   }
 }
 
@@ -65,9 +76,9 @@ template <DType kType>
   requires(is_quantized(kType))
 void pack_row(const TensorView& tensor, int64_t row, int /*padded_columns*/, std::byte* tile) {
   using L = Layout<kType>;
-  constexpr int kBlockGroups = L::Block::kValues / kGroupColumns;
+  constexpr int kBlockGroups = QuantBlock<kType>::kValues / kGroupColumns;
   const int r = static_cast<int>(row % 8), half = static_cast<int>(row / 8 % 2);
-  for (int index = 0; index < tensor.columns / L::Block::kValues; ++index) {
+  for (int index = 0; index < tensor.columns / QuantBlock<kType>::kValues; ++index) {
     const auto block = read_block<kType>(tensor.row(row), index);
     for (int own = 0; own < kBlockGroups; ++own) {
       const int group = (index * kBlockGroups + own) % L::kGroups;
@@ -76,7 +87,7 @@ void pack_row(const TensorView& tensor, int64_t row, int /*padded_columns*/, std
         const auto codes = read_unaligned<uint64_t>(block.codes + own * kGroupColumns + 8 * q);
         pack_octet<L>(codes, 4 * r + q, 2 * group + half, slab);
       }
-      pack_scales<L>(block, own, half, slab + L::kScalesOffset + 16 * r + 4 * group);
+      pack_scales<L>(block, own, half, slab + L::scales_offset(r, group));
     }
     if constexpr (L::kHasSteps) {
       std::byte* steps = tile + L::steps_offset(2 * index) + 8 * r + 2 * half;
@@ -109,7 +120,7 @@ struct Extent {
   int padded_columns;
   size_t tile_bytes;
 
-  size_t bytes(int64_t rows) const { return round_up(rows, 2 * kTileRows) / kTileRows * tile_bytes; }
+  size_t bytes(int64_t rows) const { return round_up(rows, kPairRows) / kTileRows * tile_bytes; }
 };
 
 Extent extent_of(const TensorView& tensor) {
@@ -139,30 +150,40 @@ void upload_tiles(const TensorView& tensor, int tiles, std::byte* to, Queue& que
   }
 }
 
-DeviceMatrix::Part load_part(std::span<const TensorView> tensors, int first_row, Queue& queue, cpu::ThreadPool& pool) {
+// The tensors follow each other, each from a multiple of `alignment` rows on.
+DeviceMatrix::Part load_part(std::span<const TensorView> tensors, int alignment, Queue& queue, cpu::ThreadPool& pool) {
   int rows = 0;
-  for (const TensorView& tensor : tensors) rows += static_cast<int>(tensor.rows);
+  for (const TensorView& tensor : tensors) rows = round_up(rows, alignment) + static_cast<int>(tensor.rows);
   const Extent extent = extent_of(tensors[0]);
   Memory<std::byte> memory = queue.allocate<std::byte>(extent.bytes(rows));
   int row = 0;
   for (const TensorView& tensor : tensors) {
-    PAGODA_CHECK(row % kTileRows == 0);
-    const int end = &tensor == &tensors.back() ? round_up(rows, 2 * kTileRows) : row + static_cast<int>(tensor.rows);
+    const int end = round_up(row + static_cast<int>(tensor.rows), &tensor == &tensors.back() ? kPairRows : alignment);
     upload_tiles(tensor, (end - row) / kTileRows, memory.get() + row / kTileRows * extent.tile_bytes, queue, pool);
     row = end;
   }
-  return {stored_type(tensors[0].type), first_row, rows, extent.padded_columns, {memory.get(), extent.slabs}, memory};
+  return {stored_type(tensors[0].type), 0, rows, extent.padded_columns, {memory.get(), extent.slabs}, memory};
 }
 
 }  // namespace
 
-DeviceMatrix::DeviceMatrix(std::span<const TensorView> tensors, Queue& queue, int threads) {
+std::unique_ptr<DeviceMatrix> DeviceMatrix::joined(std::span<const TensorView> tensors, Queue& queue, int threads) {
   cpu::ThreadPool pool(threads);
-  for (int row = 0; !tensors.empty(); row += parts_.back().rows) {
-    const auto other = std::ranges::find_if(tensors, [&](const TensorView& t) { return t.type != tensors[0].type; });
-    parts_.push_back(load_part({tensors.begin(), other}, row, queue, pool));
+  auto matrix = std::make_unique<DeviceMatrix>();
+  for (int row = 0; !tensors.empty(); row += matrix->parts_.back().rows) {
+    const auto other = std::ranges::find_if(
+        tensors, [&](const TensorView& t) { return stored_type(t.type) != stored_type(tensors[0].type); });
+    matrix->parts_.emplace_back(load_part({tensors.begin(), other}, kTileRows, queue, pool)).first_row = row;
     tensors = {other, tensors.end()};
   }
+  return matrix;
+}
+
+std::unique_ptr<DeviceMatrix> DeviceMatrix::stacked(std::span<const TensorView> tensors, Queue& queue, int threads) {
+  cpu::ThreadPool pool(threads);
+  auto matrix = std::make_unique<DeviceMatrix>();
+  matrix->parts_.emplace_back(load_part(tensors, kPairRows, queue, pool)).rows = static_cast<int>(tensors[0].rows);
+  return matrix;
 }
 
 size_t DeviceMatrix::packed_bytes(const TensorView& tensor) { return extent_of(tensor).bytes(tensor.rows); }

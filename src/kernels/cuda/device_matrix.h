@@ -20,7 +20,11 @@ class DeviceMatrix final : public Matrix {
     Memory<std::byte> memory;
   };
 
-  DeviceMatrix(std::span<const TensorView> tensors, Queue& queue, int threads);
+  // One matrix from the rows of all `tensors`.
+  static std::unique_ptr<DeviceMatrix> joined(std::span<const TensorView> tensors, Queue& queue, int threads);
+
+  // Matrices of one shape and type, each padded to whole pairs of tiles. Its one part describes the first.
+  static std::unique_ptr<DeviceMatrix> stacked(std::span<const TensorView> tensors, Queue& queue, int threads);
 
   std::span<const Part> parts() const { return parts_; }
 

@@ -3,7 +3,9 @@
 
 #include <array>
 
-#include "kernels/cuda/arguments.h"
+#include "kernels/cuda/cache_arguments.h"
+#include "kernels/cuda/product_arguments.h"
+#include "kernels/cuda/sample_arguments.h"
 
 namespace pagoda::cuda {
 
@@ -20,13 +22,21 @@ struct KernelFor : Kernel {};
 inline constexpr int kProductWarps = 8;
 inline constexpr std::array kProductTokens{8, 16, 32};  // that one block multiplies
 
-inline constexpr int kFinishColumns = 1024;  // of a block
+// Of a block.
+inline constexpr int kFinishColumns = 256;
+inline constexpr int kFinishTokens = 4;
+inline constexpr int kLowerTokens = 8;
+inline constexpr int kBlendColumns = 512;
+
+inline constexpr int kMaxExperts = 1024;         // a thread each
+inline constexpr int kMaxActiveExperts = kWarp;  // a lane each
 
 inline constexpr std::array kHeadDims{64, 128, 256};  // other sizes are padded to the next
 inline constexpr int kNarrowRows = 16;
 constexpr int wide_rows(int head_dim) { return head_dim > 128 ? 64 : 128; }
 
 struct Kernels {
+  KernelFor<NormalizeArguments> normalize;
   KernelFor<PrepareArguments> prepare;
   KernelFor<FinishArguments> finish;
   KernelFor<SelectArguments> select;
@@ -35,7 +45,12 @@ struct Kernels {
   KernelFor<ProductArguments> product[kDTypes.size()][kProductTokens.size()];
   KernelFor<ExpandArguments> expand[kDTypes.size()];
 
+  KernelFor<LowerArguments> lower;
+  KernelFor<RouteArguments> route;
+  KernelFor<BlendArguments> blend;
+
   KernelFor<TurnsArguments> turns;
+  KernelFor<CentreArguments> centre;
   KernelFor<StoreArguments> store;
   KernelFor<CopyPagesArguments> copy_pages;
 
@@ -48,6 +63,9 @@ struct Kernels {
 
 void add_row_kernels(Kernels& kernels);
 void add_weight_kernels(Kernels& kernels);
+void add_product_kernels(Kernels& kernels);
+void add_adapter_kernel(Kernels& kernels);
+void add_expert_kernels(Kernels& kernels);
 void add_cache_kernels(Kernels& kernels);
 void add_attention_kernels(Kernels& kernels);
 void add_sample_kernel(Kernels& kernels);
@@ -56,6 +74,9 @@ inline Kernels all_kernels() {
   Kernels kernels;
   add_row_kernels(kernels);
   add_weight_kernels(kernels);
+  add_product_kernels(kernels);
+  add_adapter_kernel(kernels);
+  add_expert_kernels(kernels);
   add_cache_kernels(kernels);
   add_attention_kernels(kernels);
   add_sample_kernel(kernels);

@@ -13,6 +13,7 @@ namespace {
 constexpr size_t kStagingBlockBytes = 1 << 20;
 constexpr size_t kStagingAlignment = 16;
 constexpr size_t kMaxGraphs = 64;
+constexpr size_t kRecentSteps = 8;  // enough for a few models that take turns
 
 }  // namespace
 
@@ -32,6 +33,16 @@ void Queue::copy_now(void* to, const void* from, size_t bytes) {
   drain();
   device_->copy(to, from, bytes);
   device_->wait_for_all();
+}
+
+void Queue::copy_between_steps(void* to, const void* from, size_t bytes) {
+  device_->copy(to, from, bytes);
+  device_->mark(kCopyMark);
+}
+
+void Queue::wait_for_copies() {
+  if (failure_) std::rethrow_exception(failure_);
+  device_->wait(kCopyMark);
 }
 
 void* Queue::append(Staging& staging, std::span<const std::byte> bytes) {
@@ -74,13 +85,18 @@ void Queue::send_commands() {
   }
 }
 
-// Making a graph takes longer than a step, so only a step that has come twice in a row gets one.
+// Making a graph takes longer than a step, so only a step that has just come before gets one.
 const Queue::Graph* Queue::graph_for_step() {
   if (const auto known = std::ranges::find(graphs_, commands_, &Graph::commands); known != graphs_.end()) {
     graphs_.splice(graphs_.begin(), graphs_, known);
     return &graphs_.front();
   }
-  if (commands_.empty() || commands_ != last_step_) return nullptr;
+  if (commands_.empty()) return nullptr;
+  if (std::erase(recent_steps_, commands_) == 0) {
+    if (recent_steps_.size() == kRecentSteps) recent_steps_.pop_back();
+    recent_steps_.push_front(commands_);
+    return nullptr;
+  }
   if (graphs_.size() == kMaxGraphs) graphs_.pop_back();
   graphs_.push_front({commands_, device_->capture([&] { send_commands(); })});
   return &graphs_.front();
@@ -98,7 +114,6 @@ void Queue::submit() {
   device_->mark(flight());
 
   ++submitted_;
-  last_step_.swap(commands_);
   commands_.clear();
   last_copies_.clear();
   for (Staging* staging : {&steady_, &varying_}) {

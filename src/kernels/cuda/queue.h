@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <exception>
 #include <list>
 #include <memory>
@@ -36,6 +37,19 @@ class Queue {
   // Between any host and device memory. It comes after all earlier work, and is done on return.
   void copy_now(void* to, const void* from, size_t bytes);
 
+  // Null if there are none.
+  template <class T>
+  Memory<T> upload(const std::vector<T>& values) {
+    if (values.empty()) return nullptr;
+    Memory<T> memory = allocate<T>(values.size());
+    copy_now(memory.get(), values.data(), values.size() * sizeof(T));
+    return memory;
+  }
+
+  // After the steps that have been submitted, and before the rest. Both places must last until the wait.
+  void copy_between_steps(void* to, const void* from, size_t bytes);
+  void wait_for_copies();
+
   // Both give a copy on the device that lasts for this step. `stage` is for what has the same size in every step of as
   // many tokens, so that its address repeats too.
   template <class T>
@@ -57,8 +71,9 @@ class Queue {
   // Between VRAM and itself or pinned memory, after the step's launches.
   void copy_after_step(void* to, const void* from, size_t bytes) { last_copies_.push_back({to, from, bytes}); }
 
-  // The flight of the step that is being noted. `wait` returns that of the oldest submitted step, once it is done.
+  // The flight and the number of the step that is being noted. `wait` returns the flight of the oldest submitted step, once it is done.
   int flight() const { return static_cast<int>(submitted_ % kFlights); }
+  uint64_t step() const { return submitted_; }
   void submit();
   int wait();
 
@@ -66,8 +81,8 @@ class Queue {
   struct Command {
     Kernel kernel;
     Grid grid;
-    std::variant<Gemm, PrepareArguments, FinishArguments, SelectArguments, EmbedArguments, ProductArguments,
-                 ExpandArguments, TurnsArguments, StoreArguments, CopyPagesArguments, AttendArguments, MergeArguments,
+    std::variant<Gemm, NormalizeArguments, LowerArguments, RouteArguments, BlendArguments, PrepareArguments, FinishArguments, SelectArguments, EmbedArguments, ProductArguments,
+                 ExpandArguments, TurnsArguments, CentreArguments, StoreArguments, CopyPagesArguments, AttendArguments, MergeArguments,
                  SampleArguments>
         arguments;
     bool operator==(const Command&) const = default;
@@ -107,7 +122,7 @@ class Queue {
   std::exception_ptr failure_;  // met while releasing memory, where it could not be thrown
 
   std::vector<Command> commands_;
-  std::vector<Command> last_step_;
+  std::deque<std::vector<Command>> recent_steps_;  // that had no graph, the newest first
   std::list<Graph> graphs_;  // the most recently used first
   std::vector<Copy> last_copies_;
   uint64_t submitted_ = 0;

@@ -41,7 +41,7 @@ void Sampler::sample(Rows logits, std::span<const Draw> draws, std::span<Sample>
 DrawSettings Sampler::settings_of(const Draw& draw, int vocabulary) {
   const Sampling& sampling = *draw.sampling;
   const int top_logprobs = std::min(sampling.top_logprobs.value_or(-1), vocabulary);
-  PAGODA_CHECK(top_logprobs <= kMaxTopLogprobs);
+  PAGODA_CHECK(top_logprobs <= kMaxTopLogprobs && draw.given.value_or(0) < vocabulary);
   const bool has_pending = penalizes(sampling) && !draw.answer.empty() && is_pending(draw.answer.back());
   list_adjustments(draw, vocabulary);
   const int count = static_cast<int>(adjustments_.size());
@@ -56,8 +56,17 @@ DrawSettings Sampler::settings_of(const Draw& draw, int vocabulary) {
           .frequency_penalty = sampling.frequency_penalty,
           .top_logprobs = top_logprobs,
           .pending_draw = has_pending ? draw_of(draw.answer.back()) : -1,
+          .given = draw.given.value_or(-1),
           .adjustment_count = count,
-          .adjustments = queue_.stage_varying<Adjustment>(adjustments_)};
+          .adjustments = queue_.stage_varying<Adjustment>(adjustments_),
+          .allowed = stage_mask(draw.allowed, vocabulary)};
+}
+
+const uint32_t* Sampler::stage_mask(TokenMask mask, int vocabulary) {
+  if (mask.empty()) return nullptr;
+  mask_.assign(mask.begin(), mask.end());
+  mask_.resize(ceil_div(vocabulary, 32));
+  return queue_.stage_varying<uint32_t>(mask_);
 }
 
 void Sampler::list_adjustments(const Draw& draw, int vocabulary) {

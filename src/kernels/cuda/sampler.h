@@ -31,12 +31,14 @@ class Sampler {
 
   DrawSettings settings_of(const Draw& draw, int vocabulary);
   void list_adjustments(const Draw& draw, int vocabulary);
+  const uint32_t* stage_mask(TokenMask mask, int vocabulary);
 
   Queue& queue_;
   Memory<Drawn> drawn_;
   Memory<Drawn> previous_;
   std::array<Flight, kFlights> flights_;
   std::vector<Adjustment> adjustments_;
+  std::vector<uint32_t> mask_;
   std::vector<int> places_;  // by token: 1 plus its index in the adjustments, or 0
 };
 

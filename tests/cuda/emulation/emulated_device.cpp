@@ -114,8 +114,8 @@ class EmulatedDevice final : public Device {
     return [this, graph] { stream_.insert(stream_.end(), graph.begin(), graph.end()); };
   }
 
-  void mark(int flight) override { marks_[flight] = done_ + stream_.size(); }
-  void wait(int flight) override { run_until(marks_[flight]); }
+  void mark(int index) override { marks_[index] = done_ + stream_.size(); }
+  void wait(int index) override { run_until(marks_[index]); }
   void wait_for_all() override { run_until(done_ + stream_.size()); }
 
  private:
@@ -133,7 +133,7 @@ class EmulatedDevice final : public Device {
   std::set<const void*> allowed_;
   std::deque<Work> stream_;
   std::vector<Work>* capturing_ = nullptr;
-  std::array<uint64_t, kFlights> marks_{};
+  std::array<uint64_t, kMarks> marks_{};
   uint64_t done_ = 0;
   uint64_t launches_ = 0;
 };

@@ -2,6 +2,7 @@
 
 #include <immintrin.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <numeric>
@@ -69,6 +70,12 @@ void shfl(std::span<void* const, kWarp> lanes) {
     if (operands.from_lane < 0 || operands.from_lane >= kWarp) fault("a shuffle from outside the warp");
     operands.result = operands_of<ShuffleOperands>(lanes, operands.from_lane).value;
   }
+}
+
+void redux_max(std::span<void* const, kWarp> lanes) {
+  uint32_t largest = 0;
+  for (int lane = 0; lane < kWarp; ++lane) largest = std::max(largest, operands_of<uint32_t>(lanes, lane));
+  for (int lane = 0; lane < kWarp; ++lane) operands_of<uint32_t>(lanes, lane) = largest;
 }
 
 void ldmatrix_x4(std::span<void* const, kWarp> lanes) { load_four_matrices<false>(lanes); }

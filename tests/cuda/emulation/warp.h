@@ -12,6 +12,9 @@ struct ShuffleOperands {
 };
 void shfl(std::span<void* const, kWarp> lanes);
 
+// Each lane's operand is a uint32_t, which becomes the largest of them.
+void redux_max(std::span<void* const, kWarp> lanes);
+
 struct LoadOperands {
   const void* row;
   Words result;

@@ -1,10 +1,15 @@
 // Paged attention on tensor cores, with an online softmax, and the merging of its partial results.
-#include "kernels/cuda/device/collectives.cuh"
+#include "kernels/cuda/device/stages.cuh"
 
 namespace pagoda::cuda {
 namespace {
 
 constexpr float kNoScore = -1e30F;  // finite, so that the difference of two is never NaN
+
+// Beside weights that are 1 at `log_weight`. It joins once, when a query's result is complete.
+DEVICE float sink_weight(const float* sinks, int head, float log_weight) {
+  return sinks ? fast_exp2(sinks[head] * kLog2E - log_weight) : 0;
+}
 
 // A block does one task for one KV head. It works on one stage of pages in shared memory while the next arrives.
 // In a wide block each warp has 16 rows of its own. A narrow block has only 16 rows, and each warp a page of the stage.
@@ -18,7 +23,8 @@ struct Attend {
   static constexpr int kPieces = kDim / 8;  // of 16 bytes, in a row
   static constexpr int kRowBytes = 2 * kDim;
   static constexpr int kThreads = kRows / 16 * kTokenWarps * kWarp, kBlocks = 1;
-  static constexpr int kSharedBytes = (kRows + 4 * kStageTokens) * kRowBytes;
+  using Supply = Stages<kDim, kStageTokens, kThreads>;
+  static constexpr int kSharedBytes = kRows * kRowBytes + Supply::kBytes;
 
   // For a lane's two rows. `totals` covers only the lane's own columns until the end.
   struct State {
@@ -39,27 +45,7 @@ struct Attend {
   static DEVICE int first_row() { return kWide ? 16 * warp_index() : 0; }
   static DEVICE int first_token() { return kWide ? 0 : kPageTokens * warp_index(); }
   static DEVICE std::byte* queries() { return shared_memory(); }
-  static DEVICE std::byte* keys(int stage) { return queries() + (kRows + 2 * stage * kStageTokens) * kRowBytes; }
-  static DEVICE std::byte* values(int stage) { return keys(stage) + kStageTokens * kRowBytes; }
-
-  // The same piece of eight rows in a run falls into eight different banks.
-  static DEVICE std::byte* piece_at(std::byte* rows, int row, int piece) {
-    return rows + row * kRowBytes + (piece ^ (row & 7)) * 16;
-  }
-
-  // What lies past the task's end may be anything, so zeros take its place.
-  DEVICE void fetch(int begin, int stage) const {
-    const int dim = a.pages.shape.head_dim, piece = thread_index() % kPieces;
-    UNROLLED_FOR (round, kStageTokens * kPieces / kThreads) {
-      const int token = round * (kThreads / kPieces) + thread_index() / kPieces;
-      const bool wanted = begin + token < task.end && 8 * piece < dim;
-      const unsigned offset = wanted ? begin + token - task.begin : 0;
-      const uint16_t* from = a.pages.keys(list.pages[task.first_page + offset / kPageTokens], block_x()) +
-                             offset % kPageTokens * dim + (wanted ? 8 * piece : 0);
-      copy_async(piece_at(keys(stage), token, piece), from, wanted);
-      copy_async(piece_at(values(stage), token, piece), from + a.pages.head_values(), wanted);
-    }
-  }
+  static DEVICE std::byte* after_queries() { return queries() + kRows * kRowBytes; }
 
   DEVICE void load_queries() const {
     const int dim = a.pages.shape.head_dim, piece = thread_index() % kPieces;
@@ -69,37 +55,39 @@ struct Attend {
         const float* from = a.qkv[visit_of(row).in_row] + head_of(row) * dim + 8 * piece;
         UNROLLED_FOR (half, 2) {
           const auto x = load<Floats>(from + 4 * half);
-          words[2 * half] = saturated_f16_pair(x[0], x[1]);
-          words[2 * half + 1] = saturated_f16_pair(x[2], x[3]);
+          UNROLLED_FOR (i, 2) words[2 * half + i] = narrow_pair(x[2 * i], x[2 * i + 1], a.pages.types.keys);
         }
       }
-      store(piece_at(queries(), row, piece), words);
+      store(piece_at<kDim>(queries(), row, piece), words);
     }
   }
 
   // Piece 2 × step + `odd`. Written so, the steps need only four addresses in registers.
   static DEVICE std::byte* step_at(std::byte* rows, int row, int step, int odd) {
-    return piece_at(rows, row, step % 4 * 2 + odd) + step / 4 * 128;
+    return piece_at<kDim>(rows, row, step % 4 * 2 + odd) + step / 4 * 128;
   }
 
-  static DEVICE void score(int stage, Scores& scores) {
+  template <bool kBf16>
+  static DEVICE void score(std::byte* keys, Scores& scores) {
     const int lane = lane_index();
     UNROLLED_FOR (step, kDim / 16) {
       const Words query = load_matrices<false>(step_at(queries(), first_row() + lane % 16, step, lane / 16));
       UNROLLED_FOR (page, kWarpTokens / 16) {
         const int token = first_token() + 16 * page + lane / 16 * 8 + lane % 8;
-        const Words key = load_matrices<false>(step_at(keys(stage), token, step, lane / 8 % 2));
-        mma(scores[2 * page], query, key[0], key[1]);
-        mma(scores[2 * page + 1], query, key[2], key[3]);
+        const Words key = load_matrices<false>(step_at(keys, token, step, lane / 8 % 2));
+        mma<kBf16>(scores[2 * page], query, key[0], key[1]);
+        mma<kBf16>(scores[2 * page + 1], query, key[2], key[3]);
       }
     }
   }
 
-  // Turns one of the lane's two rows of scores into weights. The row sees the first `visible` tokens.
-  DEVICE void soften(Scores& scores, int half, int visible, State& state) const {
-    if (visible < kWarpTokens) {
+  // Turns one of the lane's two rows of scores into weights. The first score is that of `position`.
+  DEVICE void soften(Scores& scores, int half, int length, int position, State& state) const {
+    const int first = length - a.window - position, end = least(length, task.end) - position;
+    if (first > 0 || end < kWarpTokens) {
       UNROLLED_FOR (i, kWarpTokens / 4) {
-        if (i / 2 * 8 + lane_index() % 4 * 2 + i % 2 >= visible) scores[i / 2][2 * half + i % 2] = -kInfinity;
+        const int token = i / 2 * 8 + lane_index() % 4 * 2 + i % 2;
+        if (token < first || token >= end) scores[i / 2][2 * half + i % 2] = -kInfinity;
       }
     }
     float max = state.maxima[half];
@@ -116,18 +104,20 @@ struct Attend {
     }
   }
 
-  static DEVICE void add_values(int stage, const Scores& scores, State& state) {
+  template <bool kBf16>
+  static DEVICE void add_values(std::byte* values, const Scores& scores, State& state) {
     UNROLLED_FOR (page, kWarpTokens / 16) {
       Words weights;
       UNROLLED_FOR (i, 4) {
         const Floats& four = scores[2 * page + i / 2];
-        weights[i] = f16_pair(four[i % 2 * 2], four[i % 2 * 2 + 1]);
+        const float first = four[i % 2 * 2], second = four[i % 2 * 2 + 1];
+        weights[i] = kBf16 ? bf16_pair(first, second) : f16_pair(first, second);
       }
       const int token = first_token() + 16 * page + lane_index() % 16;
       UNROLLED_FOR (step, kDim / 16) {
-        const Words value = load_matrices<true>(step_at(values(stage), token, step, lane_index() / 16));
-        mma(state.sums[2 * step], weights, value[0], value[1]);
-        mma(state.sums[2 * step + 1], weights, value[2], value[3]);
+        const Words value = load_matrices<true>(step_at(values, token, step, lane_index() / 16));
+        mma<kBf16>(state.sums[2 * step], weights, value[0], value[1]);
+        mma<kBf16>(state.sums[2 * step + 1], weights, value[2], value[3]);
       }
     }
   }
@@ -139,9 +129,9 @@ struct Attend {
   };
   static DEVICE Weight* weight_at(int row) { return reinterpret_cast<Weight*>(queries()) + row; }
   static DEVICE float* sums_at(int row, int column) {
-    return reinterpret_cast<float*>(keys(0)) + row * kDim + (column ^ (row & 3) * 8);
+    return reinterpret_cast<float*>(after_queries()) + row * kDim + (column ^ (row & 3) * 8);
   }
-  static_assert(kRows * kTokenWarps * kDim * sizeof(float) <= 4 * kStageTokens * kRowBytes);
+  static_assert(kRows * kTokenWarps * kDim * sizeof(float) <= Supply::kBytes);
 
   static DEVICE void share(const State& state) {
     UNROLLED_FOR (half, 2) {
@@ -166,11 +156,12 @@ struct Attend {
       total += fade * weight.total;
       UNROLLED_FOR (i, 4) mean[i] += fade * sums[i];
     }
+    const Visit visit = visit_of(row);
+    if (visit.partial < 0) total += sink_weight(a.sinks, head_of(row), max * a.score_scale);
     const float inverse = 1 / total;
     UNROLLED_FOR (i, 4) mean[i] *= inverse;
 
     const AttentionShape& shape = a.pages.shape;
-    const Visit visit = visit_of(row);
     if (visit.partial < 0) return store(a.out[visit.out_row] + head_of(row) * shape.head_dim + column, mean);
     const size_t index = static_cast<size_t>(visit.partial) * shape.heads + head_of(row);
     store(a.partials.means + index * shape.head_dim + column, mean);
@@ -178,26 +169,33 @@ struct Attend {
   }
 
   DEVICE void attend() const {
-    fetch(task.begin, 0);
+    const Supply supply{a.pages, a.centres, list.pages + task.first_page, task.begin, task.end, after_queries()};
+    supply.fetch(task.begin, 0);
     load_queries();
-    int ends[2];
+    int lengths[2];
     UNROLLED_FOR (half, 2) {
       const int row = first_row() + 8 * half + lane_index() / 4;
-      ends[half] = row < task.rows ? least(visit_of(row).length, task.end) : 0;
+      lengths[half] = row < task.rows ? visit_of(row).length : 0;
     }
-    const int warp_end = static_cast<int>(across_lanes<Max>(static_cast<float>(most(ends[0], ends[1]))));
+    const int warp_end = least(static_cast<int>(warp_max(most(lengths[0], lengths[1]))), task.end);
 
     State state;
     for (int begin = task.begin, stage = 0; begin < task.end; begin += kStageTokens, stage ^= 1) {
       wait_for_copies();
       barrier();  // this stage has arrived, and nobody still reads the other
-      if (begin + kStageTokens < task.end) fetch(begin + kStageTokens, stage ^ 1);
+      if (begin + kStageTokens < task.end) supply.fetch(begin + kStageTokens, stage ^ 1);
+      if (supply.need_expanding()) {
+        supply.expand(begin, stage);
+        barrier();
+      }
       const int position = begin + first_token();
       if (position >= warp_end) continue;
       Scores scores = {};
-      score(stage, scores);
-      UNROLLED_FOR (half, 2) soften(scores, half, ends[half] - position, state);
-      add_values(stage, scores, state);
+      std::byte *keys = supply.tile(Supply::kKeys, stage), *values = supply.tile(Supply::kValues, stage);
+      a.pages.types.keys == CacheType::kBF16 ? score<true>(keys, scores) : score<false>(keys, scores);
+      UNROLLED_FOR (half, 2) soften(scores, half, lengths[half], position, state);
+      a.pages.types.values == CacheType::kBF16 ? add_values<true>(values, scores, state)
+                                               : add_values<false>(values, scores, state);
     }
     barrier();
     share(state);
@@ -233,7 +231,7 @@ struct Merge {
     max = across_lanes<Max>(max);
     for (int column = 4 * lane_index(); column < dim; column += 4 * kWarp) {
       Floats mean{};
-      float total = 0;
+      float total = sink_weight(a.sinks, head, max);
       for (int part = 0; part < range.count; ++part) {
         const float weight = fast_exp2(a.partials.log_weights[index_of_part(part)] - max);
         const auto values = load<Floats>(a.partials.means + index_of_part(part) * dim + column);

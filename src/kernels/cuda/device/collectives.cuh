@@ -28,9 +28,21 @@ DEVICE T most(T a, T b) {
   return a < b ? b : a;
 }
 
-DEVICE Pair saturated_f16_pair(float first, float second) {
-  return f16_pair(fminf(fmaxf(first, -kLargestF16), kLargestF16), fminf(fmaxf(second, -kLargestF16), kLargestF16));
+DEVICE float saturated(float value, float limit) { return fminf(fmaxf(value, -limit), limit); }
+
+// In the 16 bits that go with a cache's type.
+DEVICE Pair narrow_pair(float first, float second, CacheType type) {
+  if (type == CacheType::kBF16) return bf16_pair(first, second);
+  return f16_pair(saturated(first, kLargestF16), saturated(second, kLargestF16));
 }
+
+DEVICE float f16_in(const Words& words, int index) {
+  return widen_f16(static_cast<uint16_t>(words[index / 2] >> (index % 2 * 16)));
+}
+
+// Whole numbers in the order of the floats.
+DEVICE uint32_t rank_of(float value) { return bits_of(value) ^ (bits_of(value) >> 31 != 0 ? ~0U : 1U << 31); }
+DEVICE float value_of(uint32_t rank) { return float_of(rank ^ (rank >> 31 != 0 ? 1U << 31 : ~0U)); }
 
 struct Sum {
   static DEVICE float identity() { return 0; }

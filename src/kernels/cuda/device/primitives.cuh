@@ -36,6 +36,7 @@ DEVICE std::byte* shared_memory() {
 
 // Every thread of the block must reach a barrier, and every lane of the warp a shuffle, matrix load or mma.
 DEVICE void barrier() { __syncthreads(); }
+DEVICE void warp_barrier() { __syncwarp(); }
 
 template <class T>
 DEVICE T shuffle(T value, int from_lane) {
@@ -46,6 +47,11 @@ template <class T>
 DEVICE T shuffle_xor(T value, int lane_mask) {
   return __shfl_xor_sync(~0U, value, lane_mask);
 }
+
+DEVICE uint32_t warp_max(uint32_t value) { return __reduce_max_sync(~0U, value); }
+
+// Returns what was there.
+DEVICE int atomic_add(int* counter, int amount) { return atomicAdd(counter, amount); }
 
 template <class T>
 DEVICE T load(const void* from) {

@@ -24,8 +24,17 @@ struct Candidates {
   const float* logits;
   const TokenId* tokens;  // none for a whole row
   int count;
+  const uint32_t* allowed = nullptr;  // the other tokens of a row count as impossible
 
   DEVICE TokenId token(int index) const { return tokens ? tokens[index] : index; }
+
+  DEVICE Floats four(int first) const {
+    auto values = load<Floats>(logits + first);
+    if (!allowed) return values;
+    const uint32_t bits = allowed[first / 32] >> (first % 32);
+    UNROLLED_FOR (i, 4) values[i] = (bits >> i & 1) != 0 ? values[i] : -kInfinity;
+    return values;
+  }
 
   template <class Visit>
   DEVICE void each(const Visit& visit) const {
@@ -34,7 +43,7 @@ struct Candidates {
     for (int first = 4 * thread_index(); first < count; first += kAtOnce * stride) {
       Floats fours[kAtOnce] = {};
       UNROLLED_FOR (i, kAtOnce) {
-        if (first + i * stride < count) fours[i] = load<Floats>(logits + first + i * stride);
+        if (first + i * stride < count) fours[i] = four(first + i * stride);
       }
       UNROLLED_FOR (i, 4 * kAtOnce) {
         const int index = first + i / 4 * stride + i % 4;
@@ -70,10 +79,6 @@ DEVICE Candidate best_of_block(const Candidate& own) {
   return {logit, static_cast<TokenId>(token)};
 }
 
-// Whole numbers in the order of the floats.
-DEVICE uint32_t rank_of(float value) { return bits_of(value) ^ (bits_of(value) >> 31 != 0 ? ~0U : 1U << 31); }
-DEVICE float value_of(uint32_t rank) { return float_of(rank ^ (rank >> 31 != 0 ? 1U << 31 : ~0U)); }
-
 // A bar, up to `top`, that lets through as little as possible while the threads' shares still add up to `wanted`.
 template <class Share>
 DEVICE float find_bar(float top, float wanted, const Share& share) {
@@ -91,7 +96,8 @@ DEVICE float find_bar(float top, float wanted, const Share& share) {
 // few, or else the whole row.
 DEVICE Candidates shortlist(const Candidates& row, float own_top, float top, int count) {
   if (count > thread_count() / 2) return row;
-  const float bar = find_bar(top, static_cast<float>(count), [&](float at) { return own_top >= at ? 1.0F : 0.0F; });
+  float bar = find_bar(top, static_cast<float>(count), [&](float at) { return own_top >= at ? 1.0F : 0.0F; });
+  if (row.allowed) bar = fmaxf(bar, -kLargest);  // it may leave fewer than `count`
   const Scan places = scan_block(own_top >= bar ? row.own_count(bar) : 0);
   if (places.total > kShortlistTokens) return row;
 
@@ -128,6 +134,7 @@ DEVICE TokenId draw_from(const Candidates& candidates, float bar, float random, 
 }
 
 DEVICE TokenId choose(const Candidates& row, const DrawSettings& draw, float own_top, const Candidate& best) {
+  if (best.token == kNoToken) return 0;
   if (draw.temperature == 0 || draw.top_k == 1) return best.token;
   const float top = best.logit, scale = fminf(1 / draw.temperature, 1e30F) * kLog2E;
   const auto weigh = [&](float logit) { return fast_exp2((logit - top) * scale); };
@@ -191,7 +198,7 @@ DEVICE float adjusted(const Adjustment& adjustment, const DrawSettings& draw) {
   logit = logit > 0 ? logit / draw.repetition_penalty : logit * draw.repetition_penalty;
   const int count = adjustment.occurrences - 1;
   if (count > 0) logit -= draw.presence_penalty + draw.frequency_penalty * static_cast<float>(count);
-  return fminf(fmaxf(logit, -kLargest), kLargest);
+  return saturated(logit, kLargest);
 }
 
 struct Sampler {
@@ -211,10 +218,10 @@ struct Sampler {
     }
     barrier();
 
-    const Candidates row{logits, nullptr, a.logits.width};
+    const Candidates row{logits, nullptr, a.logits.width, draw.allowed};
     const Candidate own = row.own_best(), best = best_of_block(own);
     const bool broken = best.logit == kInfinity;
-    const TokenId token = broken || best.token == kNoToken ? 0 : choose(row, draw, own.logit, best);
+    const TokenId token = broken ? 0 : draw.given >= 0 ? draw.given : choose(row, draw, own.logit, best);
     for (int i = thread_index(); i < draw.adjustment_count; i += thread_count()) {
       logits[draw.adjustments[i].token] = draw.adjustments[i].original;
     }
@@ -225,7 +232,7 @@ struct Sampler {
       out.token = token;
       out.broken = broken;
     }
-    if (draw.top_logprobs >= 0 && !broken) report_logprobs(row, draw.top_logprobs, token, out);
+    if (draw.top_logprobs >= 0 && !broken) report_logprobs({logits, nullptr, row.count}, draw.top_logprobs, token, out);
   }
 };
 

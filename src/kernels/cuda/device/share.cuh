@@ -1,7 +1,7 @@
 // One lane's share of a slab of weights, from VRAM to 16-bit floats in registers. See weight_layout.h.
 #pragma once
 
-#include "kernels/cuda/device/collectives.cuh"
+#include "kernels/cuda/device/codes.cuh"
 #include "kernels/cuda/weight_layout.h"
 
 namespace pagoda::cuda {
@@ -24,16 +24,15 @@ struct Share {
   DEVICE Words octet(int group, int half) const { return octets[group][half]; }
 };
 
-// A small whole number becomes an F16 with no conversion: in the mantissa of 1024 it counts ones, and so it does four
-// bits higher in that of 64.
 template <DType kType>
 struct Share<kType, true> {
   using L = Layout<kType>;
-  static constexpr Pair k1024 = 0x6400'6400, k64 = 0x5400'5400, kBoth = 0x0001'0001;
+  using Block = typename L::Block;
 
   Words low[L::kLowWords / 4];
   Pack<uint32_t, (L::kHighWords > 0 ? L::kHighWords : 1)> high;
-  Words scales;
+  Pack<uint32_t, L::kScaleBytes> scales;
+  Words mins;
   Pack<Pair, 2> steps;
 
   DEVICE void fetch(const WeightView& weights, int tile, int slab) {
@@ -42,56 +41,78 @@ struct Share<kType, true> {
     const std::byte* bytes = weights.data + L::offset(index);
     UNROLLED_FOR (i, L::kLowWords / 4) low[i] = load_once(bytes + L::low_offset(lane, 4 * i));
     if constexpr (L::kHighWords > 0) high = load<decltype(high)>(bytes + L::kHighOffset + lane * sizeof(high));
-    scales = load_once(bytes + L::kScalesOffset + lane / 4 * sizeof(scales));
+    const std::byte* own_scales = bytes + L::scales_offset(lane / 4, 0);
+    if constexpr (L::kScales == Scales::kPowers) {
+      scales = load<decltype(scales)>(own_scales);
+    } else {
+      scales = load_once(own_scales);
+    }
+    if constexpr (L::kScales == Scales::kF16WithMins) mins = load_once(own_scales + L::kPlaneBytes);
     if constexpr (L::kHasSteps) {
       steps = load<decltype(steps)>(weights.data + L::steps_offset(index) + lane / 4 * sizeof(steps));
     }
   }
 
   DEVICE Words octet(int group, int half) const {
-    const uint32_t twice = half == 0 ? 0x1010 : 0x3232;
-    const Pair scale = pick_bytes(both_scales(group), 0, twice);
-    const Pair offset = L::Block::kHasMins ? pick_bytes(both_offsets(group), 0, twice) : 0;
+    const Pair scale = twice(both_scales(group), half);
+    const Pair offset = Block::kHasMins ? twice(both_offsets(group), half) : 0;
     Words weights;
-    UNROLLED_FOR (pair, 4) weights[pair] = f16_multiply_add(codes(2 * group + half, pair), scale, offset);
+    UNROLLED_FOR (pair, 4) weights[pair] = f16_multiply_add(levels(2 * group + half, pair), scale, offset);
     return weights;
   }
 
  private:
-  // The lower or the upper two bytes of a word, less `zero`.
-  static DEVICE Pair byte_pair(uint32_t word, int upper, int zero) {
-    return f16_subtract(pick_bytes(word, k1024, 0x5150 + upper * 0x0202), k1024 + zero * kBoth);
+  DEVICE Pair levels(int octet, int pair) const {
+    const int index = 4 * octet + pair, at = index * L::kLowBits;
+    const uint32_t word = low[at / 64][at / 16 % 4];
+    if constexpr (L::kLowBits == 8) {
+      return byte_pair(word, pair % 2, Block::kZero);
+    } else if constexpr (Block::kHasLevels) {
+      constexpr Words kTable = table_of(Block::kLevels);
+      return byte_pair(look_up(kTable, word >> (pair / 2 * 16)), pair % 2, 128);
+    } else {
+      const int place = at % 8;
+      Pair bits = mask_or(word >> (at & 8), ((1 << L::kLowBits) - 1) * kBoth << place, carrier(place));
+      if constexpr (L::kHighBits > 0) {
+        const int from = index * L::kHighBits, to = place + L::kLowBits, shift = from % 16 - to;
+        const uint32_t moved = shift >= 0 ? high[from / 16] >> shift : high[from / 16] << -shift;
+        bits = mask_or(moved, ((1 << L::kHighBits) - 1) * kBoth << to, bits);
+      }
+      return less_zero(bits, place, Block::kZero);
+    }
   }
 
-  DEVICE Pair codes(int octet, int pair) const {
-    constexpr int kZero = L::Block::kZero;
-    if constexpr (L::kLowBits == 8) {
-      return byte_pair(low[octet / 2][octet % 2 * 2 + pair / 2], pair % 2, kZero);
-    } else {
-      const int place = pair % 2 * 4;
-      const Pair base = place == 0 ? k1024 : k64;
-      Pair bits = mask_or(low[octet / 4][octet % 4] >> (pair / 2 * 8), 15 * kBoth << place, base);
-      if constexpr (L::kHighBits > 0) {
-        const int at = (4 * octet + pair) * L::kHighBits, shift = at % 16 - (place + 4);
-        const uint32_t moved = shift >= 0 ? high[at / 16] >> shift : high[at / 16] << -shift;
-        bits = mask_or(moved, ((1 << L::kHighBits) - 1) * kBoth << (place + 4), bits);
-      }
-      return f16_subtract(bits, base + (kZero * kBoth << place));
-    }
+  // A K type's whole scales, or with `min` 1 its mins, for the lane's columns.
+  DEVICE Pair whole_scales(int group, int min) const {
+    if constexpr (L::kScales == Scales::kBytesAndMins) return byte_pair(scales[group], min, 0);
+    if constexpr (L::kScales == Scales::kByteHalves) return byte_pair(scales[group], lane_index() % 4 / 2, 128);
+    return byte_pair(scales[group] >> (4 * min) & 0x0F0F'0F0F, lane_index() % 4 / 2, 0);
   }
 
   // For rows r and r + 8.
   DEVICE Pair both_scales(int group) const {
-    if constexpr (!L::kHasSteps) {
-      return scales[group];
-    } else if constexpr (L::Block::kHasMins) {
-      return f16_multiply_add(byte_pair(scales[group], 0, 0), steps[0], 0);
+    if constexpr (L::kHasSteps) {
+      return f16_multiply_add(whole_scales(group, 0), steps[0], 0);
+    } else if constexpr (L::kScales == Scales::kPowers) {
+      return pick_bytes(scales[group / 2], 0, 0x1404 + group % 2 * 0x2020);
     } else {
-      return f16_multiply_add(byte_pair(scales[group], lane_index() % 4 / 2, 128), steps[0], 0);
+      return scales[group];
     }
   }
 
-  DEVICE Pair both_offsets(int group) const { return f16_multiply_add(byte_pair(scales[group], 1, 0), steps[1], 0); }
+  DEVICE Pair both_offsets(int group) const {
+    return L::kHasSteps ? f16_multiply_add(whole_scales(group, 1), steps[1], 0) : mins[group];
+  }
 };
+
+// Adds a group of a tile times each band of 8 tokens to its sums. An mma sums over its 16 inputs in any order, so a lane feeds it
+// neighbouring columns, which it can read in one access from both the weights and the inputs.
+template <bool kBf16, int kBands>
+DEVICE void multiply_group(const Words& top, const Words& bottom, const Words (&x)[kBands], Floats (&sums)[kBands]) {
+  UNROLLED_FOR (half, 2) {
+    const Words weights{{top[2 * half], bottom[2 * half], top[2 * half + 1], bottom[2 * half + 1]}};
+    UNROLLED_FOR (band, kBands) mma<kBf16>(sums[band], weights, x[band][2 * half], x[band][2 * half + 1]);
+  }
+}
 
 }  // namespace pagoda::cuda

@@ -88,6 +88,9 @@ class RuntimeDevice final : public Device {
       throw Error("the GPU has {} free, and {} more is needed; stop other programs that use it, or lower --kv-size",
                   format_bytes(free_bytes()), format_bytes(bytes));
     }
+    if (status == cudaErrorMemoryAllocation) {
+      throw Error("the driver could not pin {} of host memory; free some, or keep fewer pages there", format_bytes(bytes));
+    }
     check(status, "allocating memory");
     return memory;
   }
@@ -127,14 +130,14 @@ class RuntimeDevice final : public Device {
     };
   }
 
-  void mark(int flight) override { check(cudaEventRecord(marks_[flight].get(), stream_.get()), "ending a step"); }
-  void wait(int flight) override { check(cudaEventSynchronize(marks_[flight].get()), "running a step"); }
+  void mark(int index) override { check(cudaEventRecord(marks_[index].get(), stream_.get()), "ending a step"); }
+  void wait(int index) override { check(cudaEventSynchronize(marks_[index].get()), "running a step"); }
   void wait_for_all() override { check(cudaStreamSynchronize(stream_.get()), "running kernels"); }
 
  private:
   cudaDeviceProp properties_;
   std::shared_ptr<CUstream_st> stream_;
-  std::array<std::shared_ptr<CUevent_st>, kFlights> marks_;
+  std::array<std::shared_ptr<CUevent_st>, kMarks> marks_;
   std::unique_ptr<Cublas> cublas_;
   std::shared_ptr<void> workspace_;
 };

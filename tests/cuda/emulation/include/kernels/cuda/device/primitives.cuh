@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 #include "cuda/emulation/warp.h"
 
@@ -29,6 +30,10 @@ inline std::byte* shared_memory() { return emulation::here.shared.data(); }
 
 inline void barrier(int line = __builtin_LINE()) { emulation::meet_block(line); }
 
+inline void warp_barrier(int line = __builtin_LINE()) {
+  emulation::meet_warp([](std::span<void* const, kWarp>) {}, nullptr, line);
+}
+
 template <class T>
 T shuffle(T value, int from_lane, int line = __builtin_LINE()) {
   emulation::ShuffleOperands operands{std::bit_cast<uint32_t>(value), from_lane};
@@ -40,6 +45,13 @@ template <class T>
 T shuffle_xor(T value, int lane_mask, int line = __builtin_LINE()) {
   return shuffle(value, thread_index() % kWarp ^ lane_mask, line);
 }
+
+inline uint32_t warp_max(uint32_t value, int line = __builtin_LINE()) {
+  emulation::meet_warp(emulation::redux_max, &value, line);
+  return value;
+}
+
+inline int atomic_add(int* counter, int amount) { return std::exchange(*counter, *counter + amount); }
 
 inline void check_aligned(const void* address, size_t bytes) {
   if (reinterpret_cast<uintptr_t>(address) % bytes != 0) emulation::fault("a misaligned access");

@@ -53,10 +53,30 @@ HWY_INLINE float dot_product(const float* a, const float* b, int count) {
   return sum_of(sum);
 }
 
+// Lane i is the sum of the lanes of vector i, added up in the same order whatever i is.
+template <int kCount, int kWidth = kLanes>
+HWY_INLINE Floats sums_of(const Floats (&vectors)[kCount]) {
+  if constexpr (kWidth == 1) {
+    return vectors[0];
+  } else {
+    Floats halved[(kCount + 1) / 2];
+    UNROLLED_FOR (i, (kCount + 1) / 2) {
+      const Floats low = vectors[2 * i], high = vectors[std::min(2 * i + 1, kCount - 1)];
+      halved[i] = hn::Add(hn::ConcatEven(kFloats, high, low), hn::ConcatOdd(kFloats, high, low));
+    }
+    return sums_of<(kCount + 1) / 2, kWidth / 2>(halved);
+  }
+}
+
 HWY_INLINE float largest_magnitude(const float* values, int count) {
   Floats largest = hn::Zero(kFloats);
   for (int i = 0; i < count; i += kLanes) largest = hn::Max(largest, hn::Abs(load(values + i)));
   return max_of(largest);
+}
+
+template <class Scale>
+HWY_INLINE Floats scales_of(Ints bytes) {
+  return hn::BitCast(kFloats, hn::Add(hn::ShiftLeft<Scale::kShift>(bytes), hn::Set(kInts, Scale::kLeastBits)));
 }
 
 // The least scale at which a head's words are in range. Those of queries and keys must also be short enough.
@@ -67,14 +87,15 @@ HWY_INLINE float least_scale(const float* head, int head_dim) {
   return std::max(scale, std::sqrt(dot_product(head, head, head_dim)) * (kFullWord / kLongestWords));
 }
 
-HWY_INLINE void store_words(Ints integers, int16_t* to) {
-  constexpr hn::Rebind<int16_t, decltype(kInts)> kNarrow;
-  hn::StoreU(hn::DemoteTo(kNarrow, integers), kNarrow, to);
+// Each lane's low word is the nearest integer to `values` × `factors`, if that fits.
+HWY_INLINE Ints round_to_low_words(Floats values, Floats factors) {
+  return hn::BitCast(kInts, hn::MulAdd(values, factors, splat(0x1.8p23F)));
 }
 
 HWY_INLINE void round_to_words(const float* head, int head_dim, float factor, int16_t* words) {
+  constexpr hn::Rebind<int16_t, decltype(kInts)> kNarrow;
   for (int i = 0; i < head_dim; i += kLanes) {
-    store_words(hn::NearestInt(hn::Mul(load(head + i), splat(factor))), words + i);
+    hn::StoreU(hn::DemoteTo(kNarrow, hn::NearestInt(hn::Mul(load(head + i), splat(factor)))), kNarrow, words + i);
   }
 }
 

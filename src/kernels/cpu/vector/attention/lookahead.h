@@ -23,9 +23,14 @@ class BlockLookahead {
 
   [[gnu::always_inline]] void fetch() {
     if (!next_) return;
-    const std::byte* end = std::min(next_ + step_bytes_, page_end_);
-    for (; next_ < end; next_ += kCacheLineBytes) __builtin_prefetch(next_, 0, 3);
-    if (next_ >= page_end_) turn_page();
+    const std::byte* line = next_;
+    const std::byte* end = next_ += step_bytes_;
+    do {
+      __builtin_prefetch(line, 0, 3);
+      line += kCacheLineBytes;
+    } while (line < end);
+    if (end >= page_end_) [[unlikely]]
+      turn_page();
   }
 
  private:

@@ -12,6 +12,12 @@ inline constexpr hn::ScalableTag<uint8_t> kBytes;
 using Words = hn::Vec<decltype(kWords)>;
 using Bytes = hn::Vec<decltype(kBytes)>;
 
+inline constexpr int kBlockVectors = kBlockTokens / kLanes;
+
+HWY_INLINE void store_low_words(Ints first, Ints second, int16_t* to) {
+  hn::StoreU(hn::ConcatEven(kWords, hn::BitCast(kWords, second), hn::BitCast(kWords, first)), kWords, to);
+}
+
 // One side of a block.
 struct alignas(64) BlockWords {
   float scales[kBlockTokens];
@@ -20,17 +26,12 @@ struct alignas(64) BlockWords {
 };
 
 template <class Scale>
-HWY_INLINE Floats scales_of(Ints bytes) {
-  return hn::BitCast(kFloats, hn::Add(hn::ShiftLeft<Scale::kShift>(bytes), hn::Set(kInts, Scale::kLeastBits)));
-}
-
-template <class Scale>
 HWY_INLINE Floats load_scales(const uint8_t* bytes) {
   return scales_of<Scale>(hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<uint8_t, decltype(kInts)>(), bytes)));
 }
 
 inline void read_key_scales(BlockWords& keys) {
-  UNROLLED_FOR (v, kBlockTokens / kLanes) {
+  UNROLLED_FOR (v, kBlockVectors) {
     const int16_t* words = keys.pages[v / kSquareVectors] + v % kSquareVectors * 2 * kLanes;
     Ints bits = hn::Zero(kInts);
     for (int line = kScaleWords / 2 - 1; line >= 0; --line) {
@@ -52,7 +53,7 @@ inline void read_value_scales(BlockWords& values) {
       two[1] = _mm256_movemask_ps(_mm256_castsi256_ps(hn::ShiftLeft<15>(pairs).raw));
     }
   }
-  UNROLLED_FOR (v, kBlockTokens / kLanes) store(load_scales<WordScale>(bytes + v * kLanes), values.scales + v * kLanes);
+  UNROLLED_FOR (v, kBlockVectors) store(load_scales<WordScale>(bytes + v * kLanes), values.scales + v * kLanes);
 }
 
 // The level of each nibble, where a fifth bit does not turn it round.
@@ -88,25 +89,42 @@ HWY_INLINE Bytes load_levels(const uint8_t* square, int first) {
   }
 }
 
-// Brings a token's groups to one scale: for each square and token, the word that a full level becomes. A key's is there
-// twice, as a line has two of its words side by side.
+// For each square and token of a block, the word that a full level becomes. A key's is there twice, as a line has two
+// of its words side by side.
 template <Side kSide>
-HWY_INLINE void find_gains(const uint8_t* group_scales, int head_dim, float* token_scales, int16_t* gains) {
+struct alignas(64) Gains {
+  static constexpr int kCopies = kSide == Side::kKeys ? 2 : 1;
+  int16_t of[kMaxHeadDim / kSquareChannels][kCopies * kBlockTokens];
+};
+
+// Brings each token's groups to one scale. Their own scales start at `offset` in each page.
+template <Side kSide>
+HWY_INLINE void find_gains(const BlockPages& pages, size_t offset, int head_dim, float* scales, Gains<kSide>& gains) {
+  const auto group_scales = [&](int square, int v) HWY_ATTR {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(pages[v / kSquareVectors] + offset);
+    return load_scales<GroupScale>(bytes + square * kPageTokens + v % kSquareVectors * kLanes);
+  };
+  const int squares = head_dim / kSquareChannels;
   const float full = kSide == Side::kKeys ? kLongestWords / std::sqrt(static_cast<float>(head_dim)) : kLargestWord;
-  for (int slot = 0; slot < kPageTokens; slot += kLanes) {
-    Floats largest = hn::Zero(kFloats);
-    for (int i = slot; i < head_dim; i += kPageTokens) {
-      largest = hn::Max(largest, load_scales<GroupScale>(group_scales + i));
-    }
-    store(hn::Mul(largest, splat(kFullWord / full)), token_scales + slot);
-    const Floats factor = hn::Div(splat(full), largest);
-    for (int i = slot; i < head_dim; i += kPageTokens) {
-      const Ints gain = hn::NearestInt(hn::Mul(load_scales<GroupScale>(group_scales + i), factor));
-      if constexpr (kSide == Side::kKeys) {
-        hn::StoreU(hn::BitCast(kWords, hn::Or(gain, hn::ShiftLeft<16>(gain))), kWords, gains + 2 * i);
-      } else {
-        store_words(gain, gains + i);
+  Floats largest[kBlockVectors], factors[kBlockVectors];
+  UNROLLED_FOR (v, kBlockVectors) largest[v] = group_scales(0, v);
+  for (int square = 1; square < squares; ++square) {
+    UNROLLED_FOR (v, kBlockVectors) largest[v] = hn::Max(largest[v], group_scales(square, v));
+  }
+  UNROLLED_FOR (v, kBlockVectors) {
+    store(hn::Mul(largest[v], splat(kFullWord / full)), scales + v * kLanes);
+    factors[v] = hn::Div(splat(full), largest[v]);
+  }
+  for (int square = 0; square < squares; ++square) {
+    const auto gain = [&](int v) HWY_ATTR { return round_to_low_words(group_scales(square, v), factors[v]); };
+    if constexpr (kSide == Side::kKeys) {
+      UNROLLED_FOR (v, kBlockVectors) {
+        const Words twice = hn::OddEven(hn::BitCast(kWords, hn::ShiftLeft<16>(gain(v))), hn::BitCast(kWords, gain(v)));
+        hn::StoreU(twice, kWords, gains.of[square] + 2 * v * kLanes);
       }
+    } else {
+      UNROLLED_FOR (i, kBlockVectors / 2)
+        store_low_words(gain(2 * i), gain(2 * i + 1), gains.of[square] + 2 * i * kLanes);
     }
   }
 }
@@ -129,21 +147,16 @@ HWY_INLINE void unpack_square(const uint8_t* square, const int16_t* gains, int16
 
 template <Side kSide, int kBits>
 HWY_NOINLINE void unpack(const BlockPages& pages, size_t offset, int head_dim, BlockWords& out, BlockLookahead& ahead) {
-  constexpr int kGainsAToken = kSide == Side::kKeys ? 2 : 1;
-  alignas(64) int16_t gains[kBlockPages][kGainsAToken * kMaxHeadDim];
-  const auto side_of = [&](int page) { return reinterpret_cast<const uint8_t*>(pages[page] + offset); };
-  for (int page = 0; page < kBlockPages; ++page) {
-    find_gains<kSide>(side_of(page) + scales_offset(head_dim, kBits), head_dim, out.scales + page * kPageTokens,
-                      gains[page]);
-  }
+  Gains<kSide> gains;
+  find_gains(pages, offset + scales_offset(head_dim, kBits), head_dim, out.scales, gains);
   int16_t* words = out.unpacked;
   for (int page = 0; page < kBlockPages; ++page) {
     out.pages[page] = words;
-    const uint8_t* square = side_of(page);
-    for (int first = 0; first < head_dim; first += kSquareChannels) {
+    const auto* codes = reinterpret_cast<const uint8_t*>(pages[page] + offset);
+    for (int square = 0; square < head_dim / kSquareChannels; ++square) {
       ahead.fetch();
-      unpack_square<kSide, kBits>(square, gains[page] + kGainsAToken * first, words);
-      square += square_bytes(kBits);
+      unpack_square<kSide, kBits>(codes, gains.of[square] + page * kPageTokens * gains.kCopies, words);
+      codes += square_bytes(kBits);
       words += kSquareWords;
     }
   }

@@ -8,7 +8,6 @@ HWY_BEFORE_NAMESPACE();
 namespace pagoda::cpu::PAGODA_ISA {
 
 inline constexpr int kTileRows = 6;
-inline constexpr int kBlockVectors = kBlockTokens / kLanes;
 inline constexpr int kLinesAFetch = 4;
 
 // As many vectors as there are registers for, with this many rows.
@@ -115,16 +114,21 @@ HWY_INLINE Floats exponentiate_scores(const BlockWords& values, QueryRow& row) {
 }
 
 // Rounds them to words that add up to the largest word, so that their products with the values cannot overflow.
-HWY_INLINE void round_weights(QueryRow& row, float sum) {
+template <int kRows>
+HWY_INLINE void round_weights(QueryRow* rows, Floats sums) {
   constexpr float kLeastSum = 1e-25F;  // keeps the factor finite and the scale normal
-  sum = std::max(sum, kLeastSum);
-  row.weight_scale = sum * (1 / (kLargestWord * kFullWord));
-  const Floats factor = splat(kLargestWord / sum);
-  const auto rounded = [&](int v) HWY_ATTR {  // the addition leaves the nearest integer in the low word
-    return hn::BitCast(kWords, hn::MulAdd(load(row.scores + v * kLanes), factor, splat(0x1.8p23F)));
-  };
-  UNROLLED_FOR (i, kBlockVectors / 2)
-    hn::StoreU(hn::ConcatEven(kWords, rounded(2 * i + 1), rounded(2 * i)), kWords, row.weights + 2 * i * kLanes);
+  sums = hn::Max(sums, splat(kLeastSum));
+  float factors[kLanes], scales[kLanes];
+  store(hn::Div(splat(kLargestWord), sums), factors);
+  store(hn::Mul(sums, splat(1 / (kLargestWord * kFullWord))), scales);
+  UNROLLED_FOR (r, kRows) {
+    QueryRow& row = rows[r];
+    row.weight_scale = scales[r];
+    const Floats factor = splat(factors[r]);
+    const auto rounded = [&](int v) HWY_ATTR { return round_to_low_words(load(row.scores + v * kLanes), factor); };
+    UNROLLED_FOR (i, kBlockVectors / 2)
+      store_low_words(rounded(2 * i), rounded(2 * i + 1), row.weights + 2 * i * kLanes);
+  }
 }
 
 // Turns scores into weights. The usual path has no branch, so that the rows overlap.
@@ -137,9 +141,9 @@ HWY_NOINLINE void weigh_tile(const BlockWords& values, int head_dim, QueryRow* r
       if (!hn::AllFalse(kFloats, outgrows_reference(row))) move_reference(row, head_dim);
     }
   }
-  float sums[kRows];
-  for (int r = 0; r < kRows; ++r) sums[r] = sum_of(exponentiate_scores(values, rows[r]));
-  for (int r = 0; r < kRows; ++r) round_weights(rows[r], sums[r]);
+  Floats totals[kRows];
+  for (int r = 0; r < kRows; ++r) totals[r] = exponentiate_scores(values, rows[r]);
+  round_weights<kRows>(rows, sums_of(totals));
 }
 
 // partial values += weights × values, for the channels from `first`. The tokens from `tokens` on weigh nothing.

@@ -28,45 +28,38 @@ void write_words(const float* head, int head_dim, std::byte* side, int slot) {
 }
 
 // `entries` has one for each magnitude. Picks those of the magnitudes that are nearest to `levels`.
-template <int kBits>
-HWY_INLINE Floats pick_nearest(Floats levels, const auto& entries) {
+template <int kBits, int kCount>
+HWY_INLINE void pick_nearest(const Floats (&levels)[kCount], const auto& entries, Floats (&picked)[kCount]) {
   constexpr auto kMagnitudes = cache_codec::magnitudes<kBits>();
-  Floats picked = splat(entries[0]);
+  UNROLLED_FOR (v, kCount) picked[v] = splat(entries[0]);
   UNROLLED_FOR (i, static_cast<int>(kMagnitudes.size()) - 1) {
-    const auto beyond = hn::Gt(levels, splat(static_cast<float>(kMagnitudes[i] + kMagnitudes[i + 1]) / 2));
-    picked = hn::IfThenElse(beyond, splat(entries[i + 1]), picked);
+    const Floats border = splat(static_cast<float>(kMagnitudes[i] + kMagnitudes[i + 1]) / 2);
+    UNROLLED_FOR (v, kCount) picked[v] = hn::IfThenElse(hn::Gt(levels[v], border), splat(entries[i + 1]), picked[v]);
   }
-  return picked;
 }
 
+// The scale byte that rounds a group with the least error. All that are tried go side by side.
 template <int kBits>
-HWY_INLINE float rounding_error(const float* group, float scale) {
-  constexpr auto kMagnitudes = cache_codec::magnitudes<kBits>();
-  Floats squares = hn::Zero(kFloats);
+HWY_INLINE int search_scale(const float* group, float largest) {
+  constexpr int kTries = cache_codec::kLastScaleStep - cache_codec::kFirstScaleStep + 1;
+  const int first = std::min(GroupScale::near(largest, cache_codec::kFirstScaleStep), 256 - kTries);
+  const Floats scales = scales_of<GroupScale>(hn::Iota(kInts, first));
+  float factors[kLanes], errors[kLanes];
+  store(hn::Div(splat(kFullLevel), scales), factors);
+
+  Floats squares[kTries];
+  UNROLLED_FOR (i, kTries) squares[i] = hn::Zero(kFloats);
   UNROLLED_FOR (v, kSquareVectors) {
-    const Floats levels = hn::Mul(hn::Abs(load(group + v * kLanes)), splat(kFullLevel / scale));
-    const Floats error = hn::Sub(levels, pick_nearest<kBits>(levels, kMagnitudes));
-    squares = hn::MulAdd(error, error, squares);
-  }
-  return sum_of(squares) * scale * scale;
-}
-
-template <int kBits>
-HWY_INLINE int choose_scale(const float* group) {
-  const float largest = largest_magnitude(group, kSquareChannels);
-  if constexpr (kBits == 8) {
-    return GroupScale::near(largest * (kFullLevel / 127.0F), 1);
-  } else {
-    int best = 0;
-    float least_error = INFINITY;
-    for (int step = cache_codec::kFirstScaleStep; step <= cache_codec::kLastScaleStep; ++step) {
-      const int scale = GroupScale::near(largest, step);
-      const float error = rounding_error<kBits>(group, GroupScale::value(scale));
-      best = error < least_error ? scale : best;
-      least_error = std::min(least_error, error);
+    Floats levels[kTries], nearest[kTries];
+    UNROLLED_FOR (i, kTries) levels[i] = hn::Mul(hn::Abs(load(group + v * kLanes)), splat(factors[i]));
+    pick_nearest<kBits>(levels, cache_codec::magnitudes<kBits>(), nearest);
+    UNROLLED_FOR (i, kTries) {
+      const Floats error = hn::Sub(levels[i], nearest[i]);
+      squares[i] = hn::MulAdd(error, error, squares[i]);
     }
-    return best;
   }
+  store(hn::Mul(sums_of(squares), hn::Mul(scales, scales)), errors);
+  return first + static_cast<int>(std::min_element(errors, errors + kTries) - errors);
 }
 
 template <int kBits>
@@ -76,7 +69,9 @@ HWY_INLINE Ints nearest_codes(Floats levels) {
   } else {
     constexpr std::array<uint8_t, 16> kIndices{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const Floats sign = hn::IfThenElseZero(hn::Lt(levels, hn::Zero(kFloats)), splat(1 << (kBits - 1)));
-    return hn::ConvertTo(kInts, hn::Add(sign, pick_nearest<kBits>(hn::Abs(levels), kIndices)));
+    Floats index[1];
+    pick_nearest<kBits>({hn::Abs(levels)}, kIndices, index);
+    return hn::ConvertTo(kInts, hn::Add(sign, index[0]));
   }
 }
 
@@ -93,14 +88,22 @@ HWY_INLINE void put_code(uint8_t* square, int index, int code) {
 template <Side kSide, int kBits>
 void write_codes(const float* head, int head_dim, std::byte* side, int slot) {
   auto* squares = reinterpret_cast<uint8_t*>(side);
-  uint8_t* scales = squares + scales_offset(head_dim, kBits);
+  uint8_t* scales = squares + scales_offset(head_dim, kBits) + slot;
   int32_t codes[kMaxHeadDim];
-  for (int first = 0; first < head_dim; first += kSquareChannels) {
-    const int scale = scales[first + slot] = choose_scale<kBits>(head + first);
-    const Floats factor = splat(kFullLevel / GroupScale::value(scale));
-    for (int i = first; i < first + kSquareChannels; i += kLanes) {
-      hn::StoreU(nearest_codes<kBits>(hn::Mul(load(head + i), factor)), kInts, codes + i);
+  float largest[kMaxHeadDim / kSquareChannels];
+  // In short loops, whose rounds the CPU can overlap.
+  const int groups = head_dim / kSquareChannels;
+  for (int i = 0; i < groups; ++i) largest[i] = largest_magnitude(head + i * kSquareChannels, kSquareChannels);
+  for (int i = 0; i < groups; ++i) {
+    if constexpr (kBits == 8) {
+      scales[i * kPageTokens] = GroupScale::near(largest[i] * (kFullLevel / 127.0F), 1);
+    } else {
+      scales[i * kPageTokens] = search_scale<kBits>(head + i * kSquareChannels, largest[i]);
     }
+  }
+  for (int i = 0; i < head_dim; i += kLanes) {
+    const Floats factor = splat(kFullLevel / GroupScale::value(scales[i / kSquareChannels * kPageTokens]));
+    hn::StoreU(nearest_codes<kBits>(hn::Mul(load(head + i), factor)), kInts, codes + i);
   }
   for (int channel = 0; channel < kSquareChannels; ++channel) {
     const int index = code_of_word(word_in_square<kSide>(channel, slot));

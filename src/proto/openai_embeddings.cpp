@@ -19,12 +19,16 @@ constexpr Unsupported kUnsupported[] = {{"normalize", "[true]"}, {"truncate_prom
 
 Request read_request(const Field& body) {
   refuse_unsupported(body, kUnsupported);
-  return {.model = body["model"].text_or(""),
-          .prompts = read_raw_prompts(body, "input", kMaxChoicesPerRequest),
-          .max_tokens = 0,
-          .embeds = true,
-          .dimensions = body["dimensions"].integer(1),
-          .background = body["service_tier"].text_or("") == "flex"};
+  Request request{.model = body["model"].text_or(""),
+                  .prompts = read_raw_prompts(body, "input", kMaxChoicesPerRequest),
+                  .max_tokens = 0,
+                  .embeds = true,
+                  .dimensions = body["dimensions"].integer(1),
+                  .background = body["service_tier"].text_or("") == "flex"};
+  for (Prompt& prompt : request.prompts) {
+    if (auto* raw = std::get_if<RawText>(&prompt)) raw->add_suffix = raw->add_bos;
+  }
+  return request;
 }
 
 std::vector<float> unit_vector(std::span<const float> vector) {

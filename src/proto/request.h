@@ -22,6 +22,7 @@ struct Conversation {
 struct RawText {
   std::string text;
   bool add_bos = true;
+  bool add_suffix = false;  // what the tokenizer puts after a text, which is for texts that nothing continues
 };
 
 using Prompt = std::variant<Conversation, RawText, std::vector<TokenId>>;

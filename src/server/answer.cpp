@@ -17,19 +17,15 @@ class OpenCall {
   // It is admitted before the body is parsed, so that a flood is refused cheaply.
   OpenCall(Exchange& exchange, const Caller& caller, const Serving& serving)
       : exchange_(exchange), caller_(caller), serving_(serving), ticket_(caller.admit(exchange.waker())) {}
-  OpenCall(const OpenCall&) = delete;
-  OpenCall& operator=(const OpenCall&) = delete;
-
-  ~OpenCall() {
-    if (job_ && job_->started()) ticket_->count(job_->usage());
-  }
 
   Task run(const Dialect& dialect) {
     const std::function<void()> work = [&] { prepare(dialect); };
     co_await exchange_.run_aside(work);
+    ticket_->name_model(request_.model);
     ticket_->check();
     ticket_->hold(request_.choice_count());
     job_->start(exchange_.waker());
+    ticket_->count(job_->usage());
     if (request_.stream) {
       co_await stream();
     } else {

@@ -120,7 +120,7 @@ void Job::read_token(Choice& choice, const TokenEvent& event, Delta& delta) {
   const TokenId token = event.sample.token;
   const bool is_end_token = event.finish == FinishReason::kStop;
   if (!is_end_token) choice.parser.push(token, delta.pieces);
-  if (event.finish) choice.parser.flush(delta.pieces);
+  if (event.finish) choice.parser.flush(*event.finish, delta.pieces);
 
   ++usage_.completion_tokens;
   ++choice.silent_tokens;

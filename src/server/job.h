@@ -38,7 +38,6 @@ class Job {
   // What has come since the last call: an update for each token that a client would notice.
   std::vector<Update> take();
 
-  bool started() const { return !requests_.empty(); }
   bool finished() const { return unfinished_ == 0; }
   const Usage& usage() const { return usage_; }
 

@@ -37,8 +37,11 @@ std::vector<TokenId> render(const ListedModel& model, const Conversation& conver
 
 std::vector<TokenId> encode(const ListedModel& model, const Prompt& prompt, const char* field) {
   if (const auto* conversation = std::get_if<Conversation>(&prompt)) return render(model, *conversation, field);
-  if (const auto* raw = std::get_if<RawText>(&prompt)) return model.tokenizer.encode(raw->text, raw->add_bos);
-  return std::get<std::vector<TokenId>>(prompt);
+  const auto* raw = std::get_if<RawText>(&prompt);
+  if (!raw) return std::get<std::vector<TokenId>>(prompt);
+  std::vector<TokenId> tokens = model.tokenizer.encode(raw->text, raw->add_bos);
+  if (raw->add_suffix) std::ranges::copy(model.tokenizer.suffix(), std::back_inserter(tokens));
+  return tokens;
 }
 
 }  // namespace
@@ -48,8 +51,9 @@ ListedModel::ListedModel(const ModelFiles& files, const ModelListing& listing, i
       index(engine_index),
       width(listing.width),
       context_tokens(listing.context_tokens),
+      pooling(listing.pooling),
+      can_generate(listing.can_generate),
       defaults(read_generation_config(files)),
-      pooling(/*SCAFFOLD*/),
       tokenizer(files),
       token_count(std::min(tokenizer.size(), listing.vocabulary)),
       chat_template(load_template(listing.chat_template, files, tokenizer, chat_obstacle)),

@@ -25,6 +25,8 @@ struct ModelListing {
   int vocabulary = 0;                   // rows of the embedding
   int width = 0;                        // of a hidden state
   int context_tokens = 0;
+  std::optional<Pooling> pooling;  // only an embedding model has one
+  bool can_generate = true;        // and such a model may lack its output matrix
 };
 
 // Safe to use from several threads. It keeps no reference to the files, and cannot move, as its parts refer to each
@@ -47,8 +49,9 @@ struct ListedModel {
   int index;  // in the engine
   int width;
   int context_tokens;
+  std::optional<Pooling> pooling;
+  bool can_generate;
   GenerationConfig defaults;
-  std::optional<Pooling> pooling;  // only an embedding model has one
   Tokenizer tokenizer;
   int token_count;            // the ids that both the tokenizer and the embedding have
   std::string chat_obstacle;  // without a template, why there is none

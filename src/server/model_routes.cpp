@@ -4,14 +4,11 @@
 
 #include "proto/openai_models.h"
 #include "server/answer.h"
+#include "server/openapi/document.h"
 #include "server/token_routes.h"
 
 namespace pagoda {
 namespace {
-
-constexpr std::string_view kOpenApiDocument =
-#include "server/openapi.json.inc"
-    ;
 
 constexpr std::string_view kModelPrefix = "/v1/models/";
 
@@ -59,25 +56,22 @@ std::vector<Route> ModelRoutes::all() const {
     const std::string name = exchange.request().path.substr(kModelPrefix.size());
     return respond_at_once(exchange, model_json(card(serving_.catalogue.find(name), caller)));
   };
-  const auto describe_api = [](Exchange& exchange, const Caller& /*caller*/) {
-    return respond_at_once(exchange, std::string(kOpenApiDocument));
-  };
 
   using enum Audience;
-  // SCAFFOLD const ErrorShape anthropic{&ApiError::anthropic_json, &ApiError::anthropic_event};
+  const ErrorShape anthropic{&ApiError::anthropic_json, &ApiError::anthropic_event};
   return {
       {"POST", "/v1/chat/completions", kUsers, speaking(kOpenAiChat)},
       {"POST", "/v1/completions", kUsers, speaking(kOpenAiCompletions)},
       {"POST", "/v1/responses", kUsers, speaking(kOpenAiResponses)},
       {"POST", "/v1/embeddings", kUsers, speaking(kOpenAiEmbeddings)},
-      {"POST", "/v1/messages", kUsers, speaking(kAnthropicMessages) /*, anthropic*/},
-      {"POST", "/v1/messages/count_tokens", kUsers, aside(count_tokens) /*, anthropic*/},
+      {"POST", "/v1/messages", kUsers, speaking(kAnthropicMessages), anthropic},
+      {"POST", "/v1/messages/count_tokens", kUsers, aside(count_tokens), anthropic},
       {"POST", "/tokenize", kUsers, aside(tokenize)},
       {"POST", "/detokenize", kUsers, aside(detokenize)},
       {"GET", "/tokenizer_info", kUsers, aside(tokenizer_info)},
       {"GET", "/v1/models", kUsers, list_models},
       {"GET", std::string(kModelPrefix) + '*', kUsers, show_model},
-      {"GET", "/openapi.json", kAnyKey, describe_api},
+      {"GET", "/openapi.json", kAnyKey, aside([](const auto&...) { return openapi_document(); })},
   };
 }
 

@@ -26,10 +26,10 @@ std::string tokenize(const Catalogue& catalogue, const HttpRequest& request, con
   const Json json = parse_json_body(request.body);
   const Field body(json);
   const ListedModel& model = model_named_in(body, catalogue);
+  const bool adds_special = body["add_special_tokens"].flag_or(true);
   const std::vector<TokenId> tokens =
-      body["messages"]
-          ? chat_tokens(model, kOpenAiChat, body)
-          : model.tokenise(RawText{body["prompt"].text(), body["add_special_tokens"].flag_or(true)}, "prompt");
+      body["messages"] ? chat_tokens(model, kOpenAiChat, body)
+                       : model.tokenise(RawText{body["prompt"].text(), adds_special, adds_special}, "prompt");
   return fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[{}]}})", tokens.size(), model.context_for(caller),
                      fmt::join(tokens, ","));
 }
@@ -46,8 +46,7 @@ std::string detokenize(const Catalogue& catalogue, const HttpRequest& request, c
 }
 
 std::string tokenizer_info(const Catalogue& catalogue, const HttpRequest& request, const Caller& caller) {
-  (void)request;  // SCAFFOLD
-  const ListedModel& model = catalogue.find("").model;
+  const ListedModel& model = catalogue.find(request.parameter("model").value_or("")).model;
   const Tokenizer& tokenizer = model.tokenizer;
   const auto spelling = [&](std::optional<TokenId> token) {
     return string_or_null(token ? tokenizer.bytes(*token) : "");
@@ -55,7 +54,7 @@ std::string tokenizer_info(const Catalogue& catalogue, const HttpRequest& reques
   return fmt::format(
       R"({{"bos_token":{},"eos_token":{},"add_bos_token":{},"vocab_size":{},"model_max_length":{},"chat_template":{}}})",
       spelling(tokenizer.bos()), spelling(tokenizer.eos()), tokenizer.adds_bos(), model.token_count,
-      model.context_for(caller), string_or_null(/*SCAFFOLD*/ ""));
+      model.context_for(caller), string_or_null(model.chat_template ? model.chat_template->source() : ""));
 }
 
 std::string count_tokens(const Catalogue& catalogue, const HttpRequest& request, const Caller& /*caller*/) {

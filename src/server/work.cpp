@@ -32,6 +32,11 @@ Pooling pooling_for(const ListedModel& model, const Request& request) {
 // What all the request's prompts have in common.
 Generation common_generation(const Request& request, const Catalogue::Entry& entry, const Caller& caller) {
   const ListedModel& model = entry.model;
+  if (!request.embeds && !model.can_generate) {
+    throw ApiError({.code = "embeddings_only", .param = "model"},
+                   "The model `{}` has no output matrix, so it cannot write. Use it with /v1/embeddings.",
+                   request.model);
+  }
   for (const LogitBias& bias : request.sampling.logit_bias) model.check_token(bias.token, "logit_bias");
   Generation common{.choices = request.choices_per_prompt,
                     .min_tokens = request.min_tokens,

@@ -1,6 +1,7 @@
 import pytest
 from harness import MODELS, Daemon
 from tokenizers import Tokenizer
+from tool_models import reciting_model
 
 
 def pytest_configure(config):
@@ -17,3 +18,10 @@ def tiny():
 @pytest.fixture(scope="session")
 def tiny_tokenizer():
     return Tokenizer.from_file(str(MODELS / "llama/tokenizer.json"))
+
+
+@pytest.fixture(scope="session")
+def reciter(tmp_path_factory):
+    """Always reasons, says a few words, and calls two tools."""
+    with reciting_model(tmp_path_factory.mktemp("reciter")) as daemon:
+        yield daemon

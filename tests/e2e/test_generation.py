@@ -166,7 +166,7 @@ def test_the_context_is_used_to_its_end_and_never_cut():
         ({"prompt": []}, "empty"),
         ({"prompt": "a", "logit_bias": {"300": 1}}, "`logit_bias` has the token id 300"),
         ({"prompt": "a", "stop_token_ids": [999]}, "`stop_token_ids` has the token id 999"),
-        ({"prompt": "a", "echo": True}, "`echo`"),
+        ({"prompt": "a", "suffix": "b"}, "`suffix`"),
     ],
 )
 def test_what_the_model_cannot_take_is_a_400(tiny, fields, words):

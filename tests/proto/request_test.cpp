@@ -14,16 +14,21 @@ namespace {
 
 using test::fails_with;
 
-Request chat(std::string_view more) {
-  return kOpenAiChat.read(fmt::format(R"({{"messages":[{{"role":"user","content":"hi"}}],{}}})", more));
+Request read(const Dialect& dialect, std::string_view body) {
+  const Json json = parse_json_body(body);
+  return dialect.read(Field(json));
 }
 
-Request completion(std::string_view members) { return kOpenAiCompletions.read(fmt::format("{{{}}}", members)); }
+Request chat(std::string_view more) {
+  return read(kOpenAiChat, fmt::format(R"({{"messages":[{{"role":"user","content":"hi"}}],{}}})", more));
+}
+
+Request completion(std::string_view members) { return read(kOpenAiCompletions, fmt::format("{{{}}}", members)); }
 
 const Json& variables(const Request& request) { return *std::get<Conversation>(request.prompts.at(0)).variables; }
 
 std::string as_template_sees(std::string_view message) {
-  const Request request = kOpenAiChat.read(fmt::format(R"({{"messages":[{}]}})", message));
+  const Request request = read(kOpenAiChat, fmt::format(R"({{"messages":[{}]}})", message));
   return variables(request)["messages"][0].dump();
 }
 
@@ -125,9 +130,9 @@ TEST(Options, NullsUnknownFieldsAndHarmlessValuesAreFine) {
 
 TEST(Options, WhatWeCannotHonourIsRefusedByName) {
   const std::pair<const char*, const char*> cases[] = {
-      {"tools", R"([{"type":"function"}])"},
-      {"tool_choice", R"("required")"},
-      {"response_format", R"({"type":"json_object"})"},
+      {"tools", R"([{"type":"custom"}])"},
+      {"tool_choice", R"("sometimes")"},
+      {"response_format", R"({"type":"grammar"})"},
       {"echo", "true"},
       {"suffix", R"("end")"},
       {"best_of", "2"},
@@ -162,8 +167,8 @@ TEST(Options, BadValuesAreRefusedWithTheFieldAndTheValue) {
   EXPECT_THAT([] { chat(R"("logit_bias":{"the":1})"); }, fails_with("logit_bias.the", "token ids"));
   EXPECT_THAT([] { chat(R"("min_tokens":5,"max_tokens":4)"); }, fails_with("min_tokens", "0 to 4"));
   EXPECT_THAT([] { chat(R"("top_logprobs":2)"); }, fails_with("`logprobs` must be true"));
-  EXPECT_THAT([] { kOpenAiChat.read("[]"); }, fails_with("The body must be an object"));
-  EXPECT_THAT([] { kOpenAiChat.read("{}"); }, fails_with("messages", "missing"));
+  EXPECT_THAT([] { read(kOpenAiChat, "[]"); }, fails_with("The body must be an object"));
+  EXPECT_THAT([] { read(kOpenAiChat, "{}"); }, fails_with("messages", "missing"));
 }
 
 TEST(Options, ListsHaveLimits) {
@@ -171,7 +176,7 @@ TEST(Options, ListsHaveLimits) {
   EXPECT_THAT([] { chat(R"("stop":)" + list_of(R"("x")", kMaxStopStrings + 1)); }, fails_with("stop", "at most 128"));
   EXPECT_THAT([] { chat(R"("stop":")" + std::string(kMaxStopBytes + 1, 'x') + '"'); }, fails_with("512 bytes"));
   EXPECT_THAT([] { completion(R"("n":128,"prompt":)" + list_of("[1]", 9)); }, fails_with("prompt", "at most 8"));
-  EXPECT_THAT([] { kOpenAiChat.read(R"({"messages":)" + list_of("{}", kMaxMessages + 1) + "}"); },
+  EXPECT_THAT([] { read(kOpenAiChat, R"({"messages":)" + list_of("{}", kMaxMessages + 1) + "}"); },
               fails_with("messages", "at most 16384"));
 }
 
@@ -185,6 +190,75 @@ TEST(Options, TheRequestOverridesOnlyTheDefaultsThatItNames) {
   EXPECT_EQ(sampling.logit_bias.at(0).token, 7);
   EXPECT_EQ(request.max_tokens, 5);
   EXPECT_EQ(request.seed, UINT64_MAX);
+}
+
+TEST(Options, TheFlexTierIsBackgroundWork) {
+  EXPECT_TRUE(chat(R"("service_tier":"flex")").background);
+  EXPECT_FALSE(chat(R"("service_tier":"auto")").background);
+}
+
+Request with_tools(std::string_view more) {
+  return chat(fmt::format(R"("tools":[{{"function":{{"parameters":{{"z":1,"a":2}},"name":"f","strict":null}}}},)"
+                          R"({{"type":"function","function":{{"name":"g","strict":true}}}}],{})",
+                          more));
+}
+
+TEST(Tools, TheTemplateSeesAllOfThemAsSentWhateverTheChoice) {
+  for (const char* choice : {R"("none")", R"("required")", R"({"type":"function","function":{"name":"g"}})"}) {
+    EXPECT_EQ(variables(with_tools(fmt::format(R"("tool_choice":{})", choice)))["tools"].dump(),
+              R"([{"type":"function","function":{"parameters":{"z":1,"a":2},"name":"f"}},)"
+              R"({"type":"function","function":{"name":"g","strict":true}}])");
+  }
+  EXPECT_FALSE(variables(chat(R"("tools":[])")).contains("tools"));
+}
+
+TEST(Tools, AChoiceNarrowsWhatMayBeCalled) {
+  const AnswerRules named = with_tools(R"("tool_choice":{"type":"function","function":{"name":"g"}})").rules;
+  EXPECT_TRUE(named.tools.size() == 1 && named.tools[0].name == "g" && named.tools[0].strict);
+  EXPECT_TRUE(named.tool_choice == ToolChoice::kRequired && !named.parallel_calls);
+  const AnswerRules allowed = with_tools(R"("tool_choice":{"type":"allowed_tools","allowed_tools":{"mode":"auto",)"
+                                         R"("tools":[{"type":"function","function":{"name":"f"}}]}})")
+                                  .rules;
+  EXPECT_TRUE(allowed.tools.size() == 1 && allowed.tools[0].name == "f");
+  EXPECT_TRUE(allowed.tool_choice == ToolChoice::kAuto && allowed.parallel_calls);
+}
+
+TEST(Tools, WhatCannotBeCalledIsRefusedByName) {
+  EXPECT_THAT([] { chat(R"("tool_choice":"required")"); }, fails_with("tool_choice", "without a tool"));
+  EXPECT_THAT([] { with_tools(R"("tool_choice":{"function":{"name":"h"}})"); }, fails_with("function.name", "\"h\""));
+  EXPECT_THAT([] { chat(R"("tools":[{"function":{"name":"a\"b"}}])"); }, fails_with("tools[0].function.name"));
+  EXPECT_THAT([] { chat(R"("tools":[{"function":{"name":"f","parameters":[]}}])"); }, fails_with("parameters"));
+  EXPECT_THAT([] { chat(R"("tools":)" + list_of(R"({"function":{"name":"f"}})", 2)); },
+              fails_with("tools[1].function.name", "no other tool"));
+  EXPECT_THAT([] { chat(R"("tools":)" + list_of("{}", kMaxTools + 1)); }, fails_with("tools", "at most 1024"));
+}
+
+TEST(ResponsesRequest, ItemsOfOneTurnMakeOneMessageAndNamespacesPartOfTheName) {
+  const Request request = read(kOpenAiResponses, R"({"input":[
+      {"role":"user","content":"a"}, {"type":"message","role":"user","content":[{"type":"input_text","text":"b"}]},
+      {"type":"reasoning","summary":[{"type":"summary_text","text":"hm"}],"encrypted_content":"x"},
+      {"type":"function_call","call_id":"c","namespace":"sky","name":"f","arguments":"{}"},
+      {"type":"function_call_output","call_id":"c","output":"ok"}]})");
+  EXPECT_EQ(variables(request)["messages"].dump(),
+            R"([{"role":"user","content":"a\n\nb"},{"role":"assistant","content":"","reasoning_content":"hm",)"
+            R"("tool_calls":[{"id":"c","type":"function","function":{"name":"sky__f","arguments":{}}}]},)"
+            R"({"role":"tool","content":"ok","tool_call_id":"c"}])");
+}
+
+TEST(MessagesRequest, ResultsComeBeforeTheUsersTextAndThinkingIsOffUnlessAskedFor) {
+  const Request request = read(kAnthropicMessages, R"({"system":"x-anthropic-billing-header: 1\nHi","messages":[
+      {"role":"user","content":[{"type":"text","text":"a"},{"type":"tool_result","tool_use_id":"c"}]}]})");
+  EXPECT_EQ(variables(request)["messages"].dump(),
+            R"([{"role":"system","content":"Hi"},{"role":"tool","content":"","tool_call_id":"c"},)"
+            R"({"role":"user","content":"a"}])");
+  EXPECT_EQ(variables(request)["enable_thinking"], false);
+}
+
+TEST(MessagesRequest, APrefilledAnswerAndAHostedToolAreRefused) {
+  EXPECT_THAT([] { read(kAnthropicMessages, R"({"messages":[{"role":"assistant","content":"{"}]})"); },
+              fails_with("messages[0].role", "end with a user's"));
+  EXPECT_THAT([] { read(kAnthropicMessages, R"({"tools":[{"type":"web_search_20250305","name":"s"}]})"); },
+              fails_with("tools[0].type", "web_search_20250305"));
 }
 
 TEST(CompletionRequest, TakesAStringStringsIdsOrListsOfIds) {

@@ -1,6 +1,6 @@
 # pagoda on port 8000, with Prometheus and Grafana (http://localhost:3000) beside it.
 #   MODEL=org/name docker compose up --build
-# The admin's key is printed once: docker compose logs pagoda
+# The admin's key is printed once: docker compose logs first-keys
 services:
   pagoda:
     build: ..
@@ -13,17 +13,20 @@ services:
     stop_grace_period: 40s
     restart: unless-stopped
     depends_on:
-      monitor-key:
+      first-keys:
         condition: service_completed_successfully
 
-  # Gives Prometheus a key that can only read metrics, the first time.
-  monitor-key:
+  # The first time, makes an admin, and gives Prometheus a key that can only read metrics.
+  first-keys:
     build: ..
     image: pagoda
     user: root
     entrypoint: ["sh", "-ec"]
     command:
-      - test -s /keys/monitor || runuser -u pagoda -- pagoda user add prometheus --role monitor > /keys/monitor
+      - |
+        test -s /keys/monitor && exit
+        runuser -u pagoda -- pagoda user add admin --role admin
+        runuser -u pagoda -- pagoda user add prometheus --role monitor > /keys/monitor
     volumes: ["pagoda:/var/lib/pagoda", "keys:/keys"]
 
   prometheus:

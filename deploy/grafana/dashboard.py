@@ -130,7 +130,9 @@ def user_panels() -> list[timeseries.Panel]:
     return [
         by_user("Generated tokens a second", "By user.", "short", tokens("generated")),
         by_user("Prompt tokens a second", "By user, cached or not.", "short", tokens("prompt")),
-        by_user("Pages held", "By each user's running requests.", "short", total("user_pages", "user")),
+        by_user(
+            "Pages held", "By each user's running requests.", "short", total("user_pages", "user", ', state="in_use"')
+        ),
         by_user("Waiting", "Seconds waited each second.", "short", rate("user_waiting_seconds_total", "user")),
         stacked(chart("Refusals", "By user and error code.", "ops", refusals)),
         stacked(chart("Generated tokens a second by model", "Adapters count with their base.", "short", by_model)),

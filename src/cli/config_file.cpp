@@ -49,9 +49,11 @@ std::vector<std::string> values_of(const Setting& setting, const toml::node& nod
 
 // A model that is not beside the file may be a hub name.
 void anchor(const Setting& setting, const std::filesystem::path& folder, std::string& value) {
+  const size_t start = setting.kind == SettingKind::kNamedPaths ? value.find('=') + 1 : 0;
+  const std::filesystem::path anchored = folder / value.substr(start);
   const bool is_path =
-      setting.kind == SettingKind::kPath || (setting.kind == SettingKind::kModel && exists(folder / value));
-  if (is_path && !value.empty()) value = folder / value;
+      setting.kind == SettingKind::kPath || start > 0 || (setting.kind == SettingKind::kModel && exists(anchored));
+  if (is_path && start < value.size()) value = value.substr(0, start) + anchored.string();
 }
 
 }  // namespace

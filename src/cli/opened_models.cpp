@@ -8,7 +8,8 @@ OpenedModels::OpenedModels(const ServeOptions& options) {
   for (const std::string& model : options.models) {
     const LocatedModel located = locate_model(model);
     names.push_back(located.name);
-    checkpoints.push_back(read_checkpoint(files.emplace_back(located.path)));
+    Checkpoint& checkpoint = checkpoints.emplace_back(read_checkpoint(files.emplace_back(located.path)));
+    if (options.quantize) quantize_on_load(checkpoint, *options.quantize);
   }
 }
 

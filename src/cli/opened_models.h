@@ -11,13 +11,15 @@
 
 namespace pagoda {
 
-// Each list has an entry for each model. The adapters are the first model's.
+// Each list has an entry for each model. Adapters are the first model's.
 struct OpenedModels {
   explicit OpenedModels(const ServeOptions& options);
 
   std::vector<std::string> names;
   std::deque<ModelFiles> files;
   std::vector<Checkpoint> checkpoints;
+
+  std::vector<std::vector<std::filesystem::path>> adapter_files;  // for each adapter, those that define it
 };
 
 }  // namespace pagoda

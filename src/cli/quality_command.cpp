@@ -63,7 +63,8 @@ QualityTrial make_trial(const Tokenizer& tokenizer, const std::vector<TokenId>& 
 }
 
 std::vector<TokenId> read_tokens(const QualityOptions& options, const Tokenizer& tokenizer) {
-  const std::string text = options.text.empty() ? std::string(kBuiltInText) : read_text_file(options.text);
+  std::string text = options.text.empty() ? std::string(kBuiltInText) : read_text_file(options.text);
+  std::erase(text, '\r');
   std::vector<TokenId> tokens;
   try {
     tokens = tokenizer.encode(tokenizer.shield(text), /*add_bos=*/false);

@@ -8,21 +8,35 @@
 #include <vector>
 
 #include "model/memory_plan.h"
+#include "server/options.h"
 
 namespace pagoda {
 
 enum class DeviceChoice { kAuto, kCpu, kCuda };
 
+struct AdapterChoice {
+  std::string name;
+  std::filesystem::path path;
+};
+
 struct ServeOptions {
   std::vector<std::string> models;
-  std::string host = "127.0.0.1";
-  uint16_t port = 8000;
+  std::optional<DType> quantize;
+
+  // Of the first model.
+  std::vector<std::string> aliases;
+  std::vector<AdapterChoice> adapters;
+  std::filesystem::path chat_template;  // empty for its own
+
   DeviceChoice device = DeviceChoice::kAuto;
   std::optional<int> threads;
   MemoryWishes memory;
-  std::vector<std::string> aliases;
-  std::filesystem::path chat_template;  // empty for the model's own
-  std::filesystem::path data_dir;
+  std::optional<uint64_t> kv_host_bytes;
+  std::filesystem::path kv_disk;  // empty for none
+  uint64_t kv_disk_bytes = uint64_t{16} << 30;
+
+  ServerOptions server;
+  std::string metrics_prefix = "pagoda_";
 };
 
 // Returns after SIGINT or SIGTERM.

@@ -9,11 +9,14 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "base/units.h"
+#include "users/schema.h"
 
 namespace pagoda {
 namespace {
 
 constexpr int kMaxThreads = 1024;
+constexpr int kMaxConnections = 1 << 20;
+constexpr int kMaxGraceSeconds = 86400;
 
 int parse_integer(std::string_view text, int min, int max) {
   int value = 0;
@@ -22,12 +25,42 @@ int parse_integer(std::string_view text, int min, int max) {
   throw Error("'{}' is not a number from {} to {}", text, min, max);
 }
 
-DeviceChoice parse_device(std::string_view text) {
-  const std::string device = lower_case(text);
-  if (device == "auto") return DeviceChoice::kAuto;
-  if (device == "cpu") return DeviceChoice::kCpu;
-  if (device == "cuda") return DeviceChoice::kCuda;
-  throw Error("'{}' is not a device; use auto, cpu or cuda", text);
+template <class Value>
+struct Choice {
+  std::string_view name;
+  Value value;
+};
+
+constexpr Choice<DeviceChoice> kDevices[] = {
+    {"auto", DeviceChoice::kAuto}, {"cpu", DeviceChoice::kCpu}, {"cuda", DeviceChoice::kCuda}};
+constexpr Choice<DType> kQuantizations[] = {{"q8_0", DType::kQ8_0}, {"q4_0", DType::kQ4_0}};
+constexpr Choice<LogFormat> kLogFormats[] = {{"text", LogFormat::kText}, {"json", LogFormat::kJson}};
+
+// The entry of that name, in any case.
+const auto& entry_named(std::string_view text, std::string_view what, const auto& entries) {
+  std::string names;
+  for (const auto& entry : entries) {
+    if (entry.name == lower_case(text)) return entry;
+    const bool is_last = &entry == &*std::rbegin(entries);
+    names.append(names.empty() ? "" : (is_last ? " or " : ", ")).append(entry.name);
+  }
+  throw Error("'{}' is not {}; use {}", text, what, names);
+}
+
+auto choose(std::string_view text, std::string_view what, const auto& choices) {
+  return entry_named(text, what, choices).value;
+}
+
+AdapterChoice parse_adapter(const std::string& text) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals >= text.size() - 1) throw Error("'{}' is not NAME=PATH", text);
+  return {text.substr(0, equals), text.substr(equals + 1)};
+}
+
+const std::string& checked_prefix(const std::string& text) {
+  const auto fits = [](unsigned char letter) { return std::isalnum(letter) || letter == '_' || letter == ':'; };
+  if (std::ranges::all_of(text, fits) && !std::isdigit(static_cast<unsigned char>(text[0]))) return text;
+  throw Error("'{}' cannot start a metric's name; use letters, digits, _ and :, with no digit first", text);
 }
 
 // llama.cpp writes 0 for the model's own.
@@ -41,11 +74,11 @@ constexpr Setting kSettings[] = {
     {"model", "", "A folder, a .gguf file, org/name or org/name:Q4_K_M; several share one pool",
      [](ServeOptions& options, Text text) { options.models.push_back(text); }, SettingKind::kModel},
     {"host", "ADDRESS", "The address to listen on (127.0.0.1)",
-     [](ServeOptions& options, Text text) { options.host = text; }},
+     [](ServeOptions& options, Text text) { options.server.host = text; }},
     {"port", "N", "The port to listen on (8000); 0 picks a free one",
-     [](ServeOptions& options, Text text) { options.port = parse_integer(text, 0, UINT16_MAX); }},
+     [](ServeOptions& options, Text text) { options.server.port = parse_integer(text, 0, UINT16_MAX); }},
     {"device", "auto|cpu|cuda", "Where the model runs (auto: a GPU if there is one)",
-     [](ServeOptions& options, Text text) { options.device = parse_device(text); }},
+     [](ServeOptions& options, Text text) { options.device = choose(text, "a device", kDevices); }},
     {"threads", "N", "Threads for the model (one a core)",
      [](ServeOptions& options, Text text) { options.threads = parse_integer(text, 1, kMaxThreads); }},
     {"context", "N", "Tokens in a prompt and its answer, like 32k (the model's, or what the pool holds)",
@@ -59,12 +92,43 @@ constexpr Setting kSettings[] = {
      [](ServeOptions& options, Text text) { options.memory.types.keys = parse_cache_type(text); }},
     {"cache-type-v", "TYPE", "How values are stored, likewise",
      [](ServeOptions& options, Text text) { options.memory.types.values = parse_cache_type(text); }},
-    {"alias", "NAME", "Another name for the model in the API; may be repeated",
+    {"alias", "NAME", "Another name for the first model in the API; may be repeated",
      [](ServeOptions& options, Text text) { options.aliases.push_back(text); }, SettingKind::kList},
-    {"chat-template", "FILE", "A Jinja template to use instead of the model's own",
+    {"chat-template", "FILE", "A Jinja template to use instead of the first model's own",
      [](ServeOptions& options, Text text) { options.chat_template = text; }, SettingKind::kPath},
-    {"data-dir", "DIR", "The folder for the daemon's state ($XDG_STATE_HOME/pagoda); nothing is stored in it yet",
-     [](ServeOptions& options, Text text) { options.data_dir = text; }, SettingKind::kPath},
+    {"lora", "NAME=PATH", "A PEFT adapter for the first model, served under NAME; may be repeated",
+     [](ServeOptions& options, Text text) { options.adapters.push_back(parse_adapter(text)); },
+     SettingKind::kNamedPaths},
+    {"quantize", "q8_0|q4_0", "Quantise 16-bit and 32-bit weights as they load",
+     [](ServeOptions& options, Text text) {
+       options.quantize = choose(text, "a type to quantise to", kQuantizations);
+     }},
+    {"kv-host-size", "SIZE", "Host memory for the pages that a GPU evicts (a quarter of what is free)",
+     [](ServeOptions& options, Text text) { options.kv_host_bytes = parse_bytes(text); }},
+    {"kv-disk", "DIR", "A folder in which chats outlast eviction and restarts (none, as it stores what people wrote)",
+     [](ServeOptions& options, Text text) { options.kv_disk = text; }, SettingKind::kPath},
+    {"kv-disk-size", "SIZE", "The most that this folder holds (16GiB)",
+     [](ServeOptions& options, Text text) { options.kv_disk_bytes = parse_bytes(text); }},
+    {"data-dir", "DIR", "The folder for users and their usage ($XDG_STATE_HOME/pagoda)",
+     [](ServeOptions& options, Text text) { options.server.data_dir = text; }, SettingKind::kPath},
+    {"tls-cert", "FILE", "A certificate chain in PEM, to serve HTTPS",
+     [](ServeOptions& options, Text text) { options.server.tls_cert = text; }, SettingKind::kPath},
+    {"tls-key", "FILE", "Its private key", [](ServeOptions& options, Text text) { options.server.tls_key = text; },
+     SettingKind::kPath},
+    {"cors-origin", "ORIGIN", "A web site whose pages may call the API; may be repeated",
+     [](ServeOptions& options, Text text) { options.server.cors_origins.push_back(text); }, SettingKind::kList},
+    {"max-connections", "N", "Connections that may be open at once (16384)",
+     [](ServeOptions& options, Text text) {
+       options.server.max_connections = parse_integer(text, 1, kMaxConnections);
+     }},
+    {"grace-period", "SECONDS", "How long open requests get to finish after SIGTERM (25)",
+     [](ServeOptions& options, Text text) {
+       options.server.grace_period = std::chrono::seconds(parse_integer(text, 0, kMaxGraceSeconds));
+     }},
+    {"log-format", "text|json", "The log's format (text)",
+     [](ServeOptions& options, Text text) { options.server.log_format = choose(text, "a log format", kLogFormats); }},
+    {"metrics-prefix", "TEXT", "What metrics' names start with (pagoda_); vllm: suits its dashboards and gateways",
+     [](ServeOptions& options, Text text) { options.metrics_prefix = checked_prefix(text); }},
 };
 
 std::string variable(const std::string& name) {
@@ -83,11 +147,6 @@ std::vector<std::string> split_at_commas(const std::string& text) {
   std::istringstream stream(text);
   for (std::string item; std::getline(stream >> std::ws, item, ',');) items.push_back(item);
   return items;
-}
-
-std::filesystem::path default_data_dir() {
-  const std::filesystem::path state = variable("XDG_STATE_HOME");
-  return (state.empty() ? std::filesystem::path(variable("HOME")) / ".local/state" : state) / "pagoda";
 }
 
 // These are two ways to say one thing, so a source that has either overrides both in the sources after it.
@@ -116,11 +175,7 @@ void apply(const Setting& setting, const Given& given, ServeOptions& options) {
 
 }  // namespace
 
-CacheType parse_cache_type(std::string_view text) {
-  const auto* found = std::ranges::find(kCacheTypes, lower_case(text), &CacheTypeInfo::name);
-  if (found == kCacheTypes.end()) throw Error("'{}' is not a cache type; use f16, bf16, q8_0, q5_0 or q4_0", text);
-  return found->type;
-}
+CacheType parse_cache_type(std::string_view text) { return entry_named(text, "a cache type", kCacheTypes).type; }
 
 std::span<const Setting> all_settings() { return kSettings; }
 
@@ -138,7 +193,7 @@ Source read_variables() {
 
 ServeOptions resolve_settings(std::vector<Source> sources) {
   keep_first_pool_size(sources);
-  ServeOptions options{.data_dir = default_data_dir()};
+  ServeOptions options{.server = {.data_dir = default_data_dir()}};
   for (const Setting& setting : kSettings) {
     const auto source = std::ranges::find_if(sources, [&](const Source& s) { return s.contains(setting.name); });
     if (source != sources.end()) apply(setting, source->at(setting.name), options);

@@ -11,7 +11,7 @@
 
 namespace pagoda {
 
-enum class SettingKind { kText, kList, kPath, kModel };
+enum class SettingKind { kText, kList, kPath, kNamedPaths, kModel };
 
 struct Setting {
   std::string_view name;  // "kv-size": the flag, the TOML key, and PAGODA_KV_SIZE

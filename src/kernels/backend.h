@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"  // SCAFFOLD
 #include "base/tensor.h"
 #include "kernels/batch.h"
 #include "kernels/cache.h"
@@ -77,14 +76,13 @@ class Vram {
 
   virtual uint64_t free_bytes() = 0;
   virtual uint64_t matrix_bytes(const TensorView& tensor) const = 0;
-  virtual uint64_t mixture_bytes(const MixtureTensors&) const { return 0; }     // SCAFFOLD
-  virtual uint64_t updates_bytes(std::span<const LowRank>) const { return 0; }  // SCAFFOLD
+  virtual uint64_t mixture_bytes(const MixtureTensors& tensors) const = 0;
+  virtual uint64_t updates_bytes(std::span<const LowRank> updates) const = 0;
 
-  // What the backend takes for itself, if no matrix has more rows or columns than these.
+  // What the backend takes for itself, if no matrix has more rows or columns than these; and besides, for the largest
+  // mixture.
   virtual uint64_t working_bytes(int rows, int columns) const = 0;
-  virtual uint64_t mixture_working_bytes(const MixtureTensors&) const {
-    return 0;
-  }  // SCAFFOLD; on top, for the largest
+  virtual uint64_t mixture_working_bytes(const MixtureTensors& tensors) const = 0;
 };
 
 // Every operation computes a row from that row's inputs alone, and on the CPU in a fixed order. One thread at a time
@@ -94,6 +92,10 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;
+
+  // Backends that give the same name here compute the same bytes for a page.
+  virtual std::string arithmetic() const { return description(); }
+
   virtual int max_batch_tokens() const = 0;
   virtual Vram* vram() = 0;  // null if its memory is the host's
 
@@ -103,27 +105,12 @@ class Backend {
 
   // One matrix from the rows of all `parts`. They may differ in type; all but the last have a multiple of 16 rows.
   virtual std::unique_ptr<Matrix> load_matrix(std::span<const TensorView> parts) = 0;
-  virtual std::unique_ptr<Updates> load_updates(std::span<const LowRank> /*updates*/) { throw Error("SCAFFOLD"); }
-  virtual std::unique_ptr<Mixture> load_mixture(const MixtureTensors& /*tensors*/) { throw Error("SCAFFOLD"); }
+  virtual std::unique_ptr<Updates> load_updates(std::span<const LowRank> updates) = 0;
+  virtual std::unique_ptr<Mixture> load_mixture(const MixtureTensors& tensors) = 0;
 
   // The arena must outlive the caches in it. Each group's layers must fit a page.
-  virtual std::unique_ptr<PageArena> make_arena(const ArenaShape& shape) {
-    struct Scaffold final : PageArena {
-      ArenaShape value;
-      const ArenaShape& shape() const override { return value; }
-      std::shared_ptr<std::byte[]> allocate_host(size_t) override { throw Error("SCAFFOLD"); }
-      void read(PageId, std::span<std::byte>) override { throw Error("SCAFFOLD"); }
-      void write(PageId, std::span<const std::byte>) override { throw Error("SCAFFOLD"); }
-      void wait() override {}
-    };
-    auto arena = std::make_unique<Scaffold>();
-    arena->value = shape;
-    return arena;
-  }
-  virtual std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, PageArena& arena) {  // SCAFFOLD
-    return make_cache(spec.shape, spec.ropes[0], arena.shape().pages);
-  }
-  virtual std::unique_ptr<KvCache> make_cache(const AttentionShape&, const Rope&, int) { throw Error("SCAFFOLD"); }
+  virtual std::unique_ptr<PageArena> make_arena(const ArenaShape& shape) = 0;
+  virtual std::unique_ptr<KvCache> make_cache(const CacheSpec& spec, PageArena& arena) = 0;
 
   // out[i] = table[ids[i]]
   virtual void embed(const Matrix& table, std::span<const int32_t> ids, Rows out, Write write) = 0;
@@ -132,12 +119,10 @@ class Backend {
   virtual void select(Rows in, std::span<const int> indices, Rows out) = 0;
 
   // out = scale × norm(in). `out` may be `in`.
-  virtual void normalize(Rows /*in*/, const Norm& /*norm*/, float /*scale*/, Rows /*out*/, Write /*write*/) {
-    throw Error("SCAFFOLD");
-  }
+  virtual void normalize(Rows in, const Norm& norm, float scale, Rows out, Write write) = 0;
 
   // Until the next call, row i of each product also gets the updates of `adapters[i]`. With no list, none does.
-  virtual void use_adapters(std::span<const int> /*adapters*/) {}  // SCAFFOLD
+  virtual void use_adapters(std::span<const int> adapters) = 0;
 
   // out = linear(norm(in))
   virtual void project(Rows in, const Norm& norm, const Linear& linear, Rows out, Write write) = 0;
@@ -147,9 +132,7 @@ class Backend {
                         Rows out) = 0;
 
   // out += mixture(norm(in)). `out` may be `in`.
-  virtual void mix(Rows /*in*/, const Norm& /*norm*/, const Mixture& /*mixture*/, Rows /*out*/) {
-    throw Error("SCAFFOLD");
-  }
+  virtual void mix(Rows in, const Norm& norm, const Mixture& mixture, Rows out) = 0;
 
   // One sample for each row of `logits`. `out` is filled by the time that the step has been waited for.
   virtual void sample(Rows logits, std::span<const Draw> draws, std::span<Sample> out) = 0;

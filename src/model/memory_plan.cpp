@@ -119,6 +119,51 @@ Error no_room(uint64_t weights_bytes, const Pages& pages, const MemoryRoom& room
       format_bytes(room.available_bytes - rest_bytes), format_count(kModestPoolTokens));
 }
 
+// What models take on a GPU, which lays out experts and updates apart from the other tensors.
+class VramTally {
+ public:
+  explicit VramTally(const Vram& vram) : vram_(vram) {}
+
+  uint64_t add_weights(Checkpoint rest) {
+    const Architecture& a = rest.architecture;
+    rows_ = std::max(rows_, (a.heads + 2 * a.kv_heads) * a.head_dim);
+    uint64_t bytes = take(rest.output_updates);
+    for (LayerTensors& layer : rest.layers) {
+      auto& [qkv, attention_out, gate, up, down] = layer.updates;
+      bytes += take(qkv) + take(attention_out) + take(gate) + take(up) + take(down);
+      bytes += take(layer.mixture, rest.conversions.layers);
+    }
+    for (const TensorView& tensor : rest.tensors()) {
+      bytes += tensor.rows == 1 ? tensor.columns * sizeof(float) : vram_.matrix_bytes(tensor);
+      rows_ = std::max(rows_, static_cast<int>(tensor.rows));
+      columns_ = std::max(columns_, static_cast<int>(tensor.columns));
+    }
+    return bytes;
+  }
+
+  uint64_t working_bytes() const { return vram_.working_bytes(rows_, columns_) + mixture_working_bytes_; }
+
+ private:
+  uint64_t take(std::vector<LowRank>& updates) const {
+    return updates.empty() ? 0 : vram_.updates_bytes(std::exchange(updates, {}));
+  }
+
+  uint64_t take(MixtureTensors& from, std::optional<DType> conversion) {
+    MixtureTensors mixture = std::exchange(from, {});
+    if (mixture.experts.empty()) return 0;
+    for (auto& [gate, up, down] : mixture.experts) {
+      for (Affine* part : {&gate, &up, &down}) part->weight.type = converted_type(part->weight, conversion);
+    }
+    mixture_working_bytes_ = std::max(mixture_working_bytes_, vram_.mixture_working_bytes(mixture));
+    return vram_.mixture_bytes(mixture);
+  }
+
+  const Vram& vram_;
+  int rows_ = 0;
+  int columns_ = 0;
+  uint64_t mixture_working_bytes_ = 0;
+};
+
 }  // namespace
 
 MemoryPlan plan_memory(std::span<const ModelSize> models, const MemoryRoom& room, const MemoryWishes& wishes) {
@@ -147,27 +192,22 @@ MemoryPlan plan_memory(std::span<const ModelSize> models, const MemoryRoom& room
 }
 
 MemoryPlan plan_memory(std::span<const Checkpoint> checkpoints, Backend& backend, const MemoryWishes& wishes) {
-  Vram* vram = backend.vram();
-  MemoryRoom room{vram ? vram->free_bytes() : available_memory_bytes(), 0, vram != nullptr};
   std::vector<ModelSize> models;
-  int rows = 0, columns = 0;
-  for (const Checkpoint& checkpoint : checkpoints) {
-    const Architecture& architecture = checkpoint.architecture;
-    ModelSize& model = models.emplace_back(architecture, vram ? 0 : checkpoint.weights_bytes());
-    if (!vram) {
-      room.working_bytes += estimate_memory(model, {.types = wishes.types}).overhead_bytes;
-      continue;
+  uint64_t working_bytes = 0;
+  Vram* vram = backend.vram();
+  if (!vram) {
+    for (const Checkpoint& checkpoint : checkpoints) {
+      const ModelSize& model = models.emplace_back(checkpoint.architecture, checkpoint.weights_bytes());
+      working_bytes += estimate_memory(model, {.types = wishes.types}).overhead_bytes;
     }
-    rows = std::max(rows, (architecture.heads + 2 * architecture.kv_heads) * architecture.head_dim);
-    for (const TensorView& tensor : checkpoint.tensors()) {
-      model.weights_bytes += tensor.rows == 1 ? tensor.columns * sizeof(float) : vram->matrix_bytes(tensor);
-      rows = std::max(rows, static_cast<int>(tensor.rows));
-      columns = std::max(columns, static_cast<int>(tensor.columns));
-    }
-    room.working_bytes += Model::activation_bytes(architecture, backend.max_batch_tokens(), kMaxSequences);
+    return plan_memory(models, {available_memory_bytes(), working_bytes}, wishes);
   }
-  if (vram) room.working_bytes += vram->working_bytes(rows, columns);
-  return plan_memory(models, room, wishes);
+  VramTally tally(*vram);
+  for (const Checkpoint& checkpoint : checkpoints) {
+    models.push_back({checkpoint.architecture, tally.add_weights(checkpoint)});
+    working_bytes += Model::activation_bytes(checkpoint.architecture, backend.max_batch_tokens(), kMaxSequences);
+  }
+  return plan_memory(models, {vram->free_bytes(), working_bytes + tally.working_bytes(), /*is_vram=*/true}, wishes);
 }
 
 }  // namespace pagoda

@@ -76,8 +76,6 @@ class Exchange {
   // call the waker, but this one must destroy it.
   virtual Task sleep(std::chrono::steady_clock::time_point until) = 0;
   virtual std::function<void()> waker() = 0;
-
-  void note(std::string_view) {}  // SCAFFOLD
 };
 
 // An exchange as the router gets it: only the header is sure to have been read.

@@ -47,7 +47,10 @@ Job::Job(const Serving& serving, const Request& request, const Caller& caller, C
       unfinished_(request.choice_count()) {
   choices_.reserve(request.choice_count());
   for (const Work& work : work_) {
-    const Timeline timeline{.arrival = arrival, .prompt_tokens = std::ssize(work.generation.prompt)};
+    const Timeline timeline{.arrival = arrival,
+                            .prompt_tokens = std::ssize(work.generation.prompt),
+                            .model = entry_.model.index,
+                            .user = caller.share.user};
     usage_.prompt_tokens += timeline.prompt_tokens;
     for (int i = 0; i < choices_per_prompt_; ++i) choices_.push_back({work.parser, timeline});
   }
@@ -89,6 +92,7 @@ Delta Job::advance(Arrival& arrival) {
   Choice& choice = choices_[arrival.choice];
   const int prompt = arrival.choice / choices_per_prompt_;
   Delta delta = choice.timeline.tokens == 0 ? open(work_[prompt].echo, event) : Delta();
+  choice.timeline.queue_seconds = event.queue_seconds;
   serving_.metrics.count_token(choice.timeline, arrival.time);
 
   delta.choice = arrival.choice;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "proto/reply.h"
-#include "server/metrics.h"
+#include "server/metrics/metrics.h"
 #include "server/work.h"
 
 namespace pagoda {

@@ -7,7 +7,6 @@
 #include "server/activity.h"
 #include "server/options.h"
 #include "server/route.h"
-#include "server/served_model.h"  // SCAFFOLD
 
 namespace pagoda {
 
@@ -16,7 +15,6 @@ class Server {
   // Takes the port and reads the users and the TLS files at once, so that a fault is found before any weights are
   // loaded.
   explicit Server(const ServerOptions& options);
-  Server(const std::string& host, uint16_t port) : Server(ServerOptions{.host = host, .port = port}) {}  // SCAFFOLD
   ~Server();
 
   // For routes' handlers.
@@ -24,7 +22,6 @@ class Server {
 
   // Serves these, /health and the routes for users, until SIGINT or SIGTERM. May be called once.
   void run(std::vector<Route> routes);
-  void run(const ServedModel& model);  // SCAFFOLD, in api.cpp
 
  private:
   class Daemon;

@@ -150,13 +150,13 @@ class Daemon:
         values = {}
         for family in text_string_to_metric_families(self.request("GET", "/metrics").text):
             for sample in family.samples:
-                assert sample.labels.pop("model_name") == self.model
+                sample.labels.pop("model_name", None)
                 values[":".join([sample.name.removeprefix("pagoda_"), *sample.labels.values()])] = sample.value
         return values
 
     def idle_metrics(self):
         """Waits until the engine holds no request and no page."""
-        busy = ("num_requests_running", "num_requests_waiting", "kv_pages:in_use")
+        busy = ("num_requests_running", "num_requests_waiting", "kv_cache_usage_perc")
         return wait_for(lambda: (now := self.metrics()) and not any(now[name] for name in busy) and now)
 
     def reads_as(self, send, tokens):

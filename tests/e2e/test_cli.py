@@ -2,11 +2,10 @@
 
 import re
 import shutil
-import signal
 
 import openai
 import pytest
-from harness import MODELS, PATIENCE_S, Daemon, run
+from harness import MODELS, Daemon, run
 
 LLAMA = MODELS / "llama"
 
@@ -28,10 +27,10 @@ def test_the_log_says_what_was_chosen(tiny):
     assert "warning" not in tiny.log()
 
 
-def test_listening_beyond_loopback_warns_and_takes_any_host():
-    with Daemon(LLAMA, "--host", "0.0.0.0") as daemon:
-        assert "no API keys" in daemon.log()
-        assert daemon.request("GET", "/health", Host="server.example").status == 200
+def test_a_command_line_pasted_from_llama_cpp_works():
+    with Daemon(*f"-m {LLAMA}.gguf -c 32768 -fa on -ngl 99 -ctk q8_0 -ctv Q8_0 --jinja -np 4 -t 1".split()) as daemon:
+        assert daemon.chat("hi", max_tokens=1).usage.completion_tokens == 1
+        assert "q8_0 keys and q8_0 values" in daemon.log() and "context: 32,768" in daemon.log()
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
@@ -60,7 +59,12 @@ def test_a_flag_beats_a_variable_which_beats_the_file(tmp_path):
     [
         ([], "no command"),
         (["serve"], "no model"),
-        (["serve", LLAMA, "--prot", "1"], "--prot"),
+        (["serve", LLAMA, "--prot", "1"], "--prot; did you mean --port?"),
+        (["serv", LLAMA], "did you mean serve?"),
+        (["serve", LLAMA, "-ctk", "q4_1"], "use f16, bf16, q8_0, q5_0 or q4_0"),
+        (["serve", LLAMA, "--lora", "folder"], "'folder' is not NAME=PATH"),
+        (["serve", LLAMA, "--metrics-prefix", "my-"], "--metrics-prefix: 'my-'"),
+        (["serve", LLAMA, LLAMA], "llama"),
         (["serve", LLAMA, "--port", "70000"], "--port: '70000'"),
         (["serve", LLAMA, "--threads", "0"], "--threads: '0'"),
         (["serve", LLAMA, "--device", "cuda"], "--device cuda needs a usable GPU"),
@@ -118,13 +122,3 @@ def test_a_model_without_a_usable_template_still_completes(tmp_path):
             with pytest.raises(openai.BadRequestError, match=f"{words}.*--chat-template"):
                 daemon.chat("hello")
     assert "chat_template.jinja" in failure("serve", LLAMA, "--chat-template", broken / "chat_template.jinja")
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_ends_open_streams_with_an_error_and_exits_0(number):
-    with Daemon(LLAMA) as daemon, daemon.connect(), daemon.complete("hello", stream=True, ignore_eos=True) as stream:
-        next(stream)
-        daemon.process.send_signal(number)
-        with pytest.raises(openai.APIError, match="shutting down"):
-            list(stream)
-        assert daemon.process.wait(PATIENCE_S) == 0

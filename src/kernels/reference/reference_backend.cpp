@@ -138,14 +138,6 @@ class ReferenceBackend final : public HostBackend {
     return reference::make_cache(spec, arena);
   }
 
-  std::unique_ptr<KvCache> make_cache(const AttentionShape& shape, const Rope& rope,
-                                      int /*pages*/) override {                                  // SCAFFOLD
-    CacheSpec spec{shape, {}, 1 / std::sqrt(static_cast<float>(shape.head_dim)), {rope}};        // SCAFFOLD
-    for (int layer = 0; layer < shape.layers; ++layer) spec.layers.push_back({.place = layer});  // SCAFFOLD
-    return make_cache(spec, *scaffold_.emplace_back(make_arena({})));                            // SCAFFOLD
-  }  // SCAFFOLD
-  std::vector<std::unique_ptr<PageArena>> scaffold_;  // SCAFFOLD
-
   void embed(const Matrix& table, std::span<const int32_t> ids, Rows out, Write write) override {
     const std::span values = static_cast<const PlainMatrix&>(table).values;
     for (int row = 0; row < out.count; ++row) put(values.subspan(size_t{1} * ids[row] * out.width), out, row, write);

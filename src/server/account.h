@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/share.h"
+#include "server/turnstile.h"
 #include "users/meter.h"
 #include "users/user.h"
 
@@ -32,6 +33,7 @@ class Account {
     Load load;
     int visits = 0;
     bool has_share = false;
+    Turnstile turnstile;
   };
 
   explicit Account(User holder) : user(std::move(holder)) { holder_.id = user.id; }
@@ -41,6 +43,7 @@ class Account {
   void leave(Person& person);
 
   Share share_of(const Person& person) const;
+  Turnstile& turnstile_of(Person& person) { return (person.has_share ? person : holder_).turnstile; }
 
   // An end user's is their own however many there are, unless the gateway was put in a named group.
   CacheGroup cache_group_of(const std::string& end_user) const;

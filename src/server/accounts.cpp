@@ -33,7 +33,7 @@ Task Accounts::refresh() {
     failing_ = false;
   } catch (const Error& error) {
     if (!std::exchange(failing_, true)) spdlog::error("no key can be checked: {}", error.what());
-    throw ApiError(retry_soon("users_unreadable"), "The server cannot read its list of users. Its log says why.");
+    throw ApiError(try_later("users_unreadable"), "The server cannot read its list of users. Its log says why.");
   }
 }
 
@@ -88,7 +88,7 @@ void Accounts::wake_all() const {
   for (const auto& wake : wakers_) wake();
 }
 
-ApiError shutting_down() { return ApiError(retry_soon("shutting_down"), "The server is shutting down."); }
+ApiError shutting_down() { return ApiError(try_later("shutting_down"), "The server is shutting down."); }
 
 ApiError user_removed() { return ApiError({401, "invalid_api_key"}, "The user of this API key has been removed."); }
 

@@ -5,6 +5,7 @@
 #include <boost/beast/http/status.hpp>
 
 #include "proto/json_text.h"
+#include "server/turnstile.h"
 #include "server/waiting.h"
 
 namespace pagoda {
@@ -42,6 +43,7 @@ class Turn final : public NewExchange {
   const HttpRequest& request() const override { return request_; }
   RequestRecord& record() override { return record_; }
   void shape_errors(const ErrorShape& shape) override { errors_ = shape; }
+  void reach_workers_through(Turnstile& turnstile) override { turnstile_ = &turnstile; }
   void add_header(std::string name, std::string value) override {
     headers_.emplace_back(std::move(name), std::move(value));
   }
@@ -93,7 +95,9 @@ class Turn final : public NewExchange {
     co_await respond(response);
   }
 
-  Task run_aside(const std::function<void()>& work) override { return run_on(service_.workers, work); }
+  Task run_aside(const std::function<void()>& work) override {
+    return turnstile_ ? turnstile_->pass(run_on(service_.workers, work)) : run_on(service_.workers, work);
+  }
 
   Task sleep(Clock::time_point until) override {
     alarm_->expires_at(until);
@@ -126,7 +130,7 @@ class Turn final : public NewExchange {
     record_.path = request_.path;
     if (request_.method == "HEAD") request_.method = "GET";
     if (place.begin_work()) co_return;
-    throw ApiError(retry_soon("too_many_connections"), "All of the server's {} connections are busy. Try again soon.",
+    throw ApiError(try_later("too_many_connections"), "All of the server's {} connections are busy. Try again soon.",
                    service_.crowd.capacity());
   }
 
@@ -173,6 +177,7 @@ class Turn final : public NewExchange {
   HttpRequest request_;
   RequestRecord record_;
   ErrorShape errors_;
+  Turnstile* turnstile_ = nullptr;
   Headers headers_;  // of the response
   bool keep_alive_ = false;
 };

@@ -17,7 +17,7 @@ struct HttpService {
   Crowd& crowd;
   HttpLimits limits;
   TlsContext* tls = nullptr;
-  RequestLog log;
+  RequestLog log{LogFormat::kText};
   bool closing = false;  // each response is its connection's last
 };
 

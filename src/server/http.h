@@ -45,7 +45,7 @@ struct ErrorShape {
 };
 
 // The fault of a refusal that a moment's wait may cure.
-inline Fault retry_soon(std::string code, int status = 503) {
+inline Fault try_later(std::string code, int status = 503) {
   return {.status = status, .code = std::move(code), .headers = {{"Retry-After", "1"}}};
 }
 
@@ -78,11 +78,14 @@ class Exchange {
   virtual std::function<void()> waker() = 0;
 };
 
+class Turnstile;
+
 // An exchange as the router gets it: only the header is sure to have been read.
 class NewExchange : public Exchange {
  public:
   virtual RequestRecord& record() = 0;
   virtual void shape_errors(const ErrorShape& shape) = 0;
+  virtual void reach_workers_through(Turnstile& turnstile) = 0;
 
   // `make_room` hears each size that the body is about to reach, and may throw to refuse it.
   virtual Task read_body(const std::function<void(size_t bytes)>& make_room) = 0;

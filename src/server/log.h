@@ -33,7 +33,7 @@ struct RequestRecord {
 
 class RequestLog {
  public:
-  explicit RequestLog(LogFormat format = LogFormat::kText);
+  explicit RequestLog(LogFormat format);
 
   void write(const RequestRecord& record) const;
 

@@ -87,6 +87,7 @@ Visit::Visit(Accounts& accounts, std::shared_ptr<Account> account, const std::st
       activity_(accounts.activity.of(caller_.name, person_.id)) {
   caller_.admit = [this](std::function<void()> wake) { return std::make_unique<Admission>(*this, std::move(wake)); };
   exchange.record().user = caller_.name;
+  if (caller_.account != kLocalUser) exchange.reach_workers_through(account_->turnstile_of(person_));
 }
 
 Visit::~Visit() {
@@ -100,11 +101,11 @@ void Visit::hold(const Room& room, size_t amount) {
   const auto then = [&](const Load& load) { return load.*room.held - held + amount; };
   if (amount > held && then(person_.load) > room.assured) {
     if (account_->user.id != kLocalUser && then(account_->load) > room.most_for_a_key) {
-      throw ApiError(retry_soon(room.code, 429), "This key has reached its rate limit of {} {}. Try again soon.",
+      throw ApiError(try_later(room.code, 429), "This key has reached its rate limit of {} {}. Try again soon.",
                      format_count(room.most_for_a_key), room.what);
     }
     if (then(accounts_.load) > room.most_in_all) {
-      throw ApiError(retry_soon(room.code), "The server is busy, and takes at most {} {}. Try again soon.",
+      throw ApiError(try_later(room.code), "The server is busy, and takes at most {} {}. Try again soon.",
                      format_count(room.most_in_all), room.what);
     }
   }

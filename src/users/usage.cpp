@@ -21,7 +21,7 @@ Day parse_day(std::string_view what, std::string_view text) {
     return value;
   };
   const auto date = std::chrono::year(number(0, 4)) / number(5, 2) / number(8, 2);
-  if (date.ok() && format_day(date) == text) return date;
+  if (date.ok() && date.year() > std::chrono::year(0) && format_day(date) == text) return date;
   throw UserError(UserError::Kind::kInvalid, "{} is '{}', but must be a day like 2026-01-31", what, text.substr(0, 40));
 }
 

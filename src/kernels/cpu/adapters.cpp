@@ -7,14 +7,9 @@
 namespace pagoda::cpu {
 namespace {
 
-constexpr int kTaskTokens = 12;
-constexpr int kTaskRanks = 16;  // whose results are one cache line
+constexpr size_t kTaskTokens = 8;  // whose rows stay in the L1 cache from one tile of ranks to the next
 
 }  // namespace
-
-std::span<const int> Adapters::Group::within(int first, int count) const {
-  return {std::ranges::lower_bound(tokens, first), std::ranges::lower_bound(tokens, first + count)};
-}
 
 void Adapters::use(std::span<const int> adapters) {
   tokens_.clear();
@@ -29,48 +24,53 @@ void Adapters::use(std::span<const int> adapters) {
   }
 }
 
-bool Adapters::apply_to(const Updates* updates) const {
-  return updates && std::ranges::any_of(groups_, [&](const Group& group) {
-           return static_cast<const PackedUpdates*>(updates)->find(group.adapter) != nullptr;
-         });
-}
-
-void Adapters::reduce(const PackedUpdates& updates, Rows in, Rows reduced) {
+bool Adapters::plan(const ByFactor& updates, int tokens) {
+  if (groups_.empty()) return false;
   reductions_.clear();
-  for (const Group& group : groups_) {
-    const PackedUpdates::Adapter* adapter = updates.find(group.adapter);
-    for (auto tokens = group.within(0, in.count); adapter && !tokens.empty();) {
-      const auto some = tokens.first(std::min<size_t>(tokens.size(), kTaskTokens));
-      tokens = tokens.subspan(some.size());
-      for (int rank = 0; rank < adapter->ranks; rank += kTaskRanks) {
-        const Rows out{reduced.data + rank, in.count, std::min(kTaskRanks, adapter->ranks - rank), reduced.stride};
-        reductions_.push_back({adapter->down + rank * in.width, &adapter->scales[rank], some, in, out});
-      }
-    }
+  for (int factor = 0; factor < std::ssize(updates); ++factor) {
+    expansions_[factor].clear();
+    if (updates[factor]) plan_factor(factor, static_cast<const PackedUpdates&>(*updates[factor]), tokens);
   }
-  pool_.run(static_cast<int>(reductions_.size()),
-            [&](int task, int /*thread*/) { kernels_.reduce(reductions_[task]); });
+  return !reductions_.empty();
 }
 
-Rows Adapters::expand(const PackedUpdates& updates, Rows reduced, const Stripe& stripe, int first_token,
-                      const Output& output, int thread) {
-  const int count = output.rows.count;
-  const Rows biases{biases_[thread].reserve<float>(count * kStripeRows), count, kStripeRows, kStripeRows};
-  Lanes<float> bias{};
-  if (output.bias.data) std::copy_n(output.bias.data, stripe.rows, bias);
-  for (int row = 0; row < count; ++row) std::memcpy(biases[row], bias, sizeof(bias));
-
+void Adapters::plan_factor(int factor, const PackedUpdates& updates, int tokens) {
+  if (updates.most_ranks() == 0) return;
+  const Rows reduced = reduced_[factor].rows(tokens, updates.most_ranks());
   for (const Group& group : groups_) {
     const PackedUpdates::Adapter* adapter = updates.find(group.adapter);
-    if (!adapter) continue;
+    const std::span own(group.tokens.begin(), std::ranges::lower_bound(group.tokens, tokens));
+    if (!adapter || own.empty()) continue;
+    for (size_t first = 0; first < own.size(); first += kTaskTokens) {
+      const auto some = own.subspan(first, std::min(kTaskTokens, own.size() - first));
+      reductions_.push_back({adapter->down, adapter->scales.data(), adapter->ranks, some, reduced});
+    }
     for (const PackedUpdates::Up& up : adapter->ups) {
-      const int offset = stripe.first_row - up.first_output;
-      if (offset <= -stripe.rows || offset >= up.outputs) continue;
-      const Rows in{reduced.data + up.first_rank, reduced.count, up.ranks, reduced.stride};
-      kernels_.expand({up.panels + offset * up.ranks, group.within(first_token, count), first_token, in, biases});
+      const Rows ranks{reduced.data + up.first_rank, tokens, up.ranks, reduced.stride};
+      expansions_[factor].push_back({up.panels, up.first_output, up.outputs, own, ranks});
     }
   }
-  return biases;
+}
+
+void Adapters::reduce(Rows in) {
+  const int tiles = std::ranges::max(reductions_, {}, &Reduction::ranks).ranks / kRankTile;
+  pool_.run(static_cast<int>(reductions_.size()) * tiles, [&](int task, int /*thread*/) {
+    const Reduction& reduction = reductions_[task / tiles];
+    if (const int rank = task % tiles * kRankTile; rank < reduction.ranks) kernels_.reduce(reduction, in, rank);
+  });
+}
+
+std::span<const Stretch> Adapters::expand(int factor, const Stripe& stripe, int first_token, Output& output,
+                                          int thread) {
+  const std::vector<Expansion>& expansions = expansions_[factor];
+  if (expansions.empty()) return {};
+  const int tokens = output.rows.count;
+  const Rows out{rooms_[thread].biases.reserve<float>(tokens * kStripeRows), tokens, kStripeRows, kStripeRows};
+  auto* ahead = rooms_[thread].stretches.reserve<Stretch>(expansions.size());
+  const int count =
+      kernels_.expand(expansions, {output.bias.data, stripe.first_row, stripe.rows, first_token, out, ahead});
+  output.bias = out;
+  return {ahead, ahead + count};
 }
 
 }  // namespace pagoda::cpu

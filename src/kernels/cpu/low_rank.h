@@ -4,29 +4,39 @@
 #include <cstdint>
 #include <span>
 
-#include "kernels/rows.h"
+#include "kernels/cpu/product_kernel.h"
 
 namespace pagoda::cpu {
 
 inline constexpr int kPanel = 16;  // inputs or outputs that lie side by side
 inline constexpr int kRankTile = 4;
 
-// out[token] = scales × down(in[token]), for `out.width` ranks.
+// reduced[token] = scales × down(in[token])
 struct Reduction {
   const uint16_t* down;
   const float* scales;
+  int ranks;
   std::span<const int> tokens;
-  Rows in;
-  Rows out;
+  Rows reduced;
 };
 
-// out[token − first_token] += up(in[token]), for `in.width` ranks and the two panels of a stripe.
+// Outputs from `first_output` on get up(reduced[token]), where `reduced` is as wide as `up` has ranks.
 struct Expansion {
   const uint16_t* up;
-  std::span<const int> tokens;
+  int first_output;
+  int outputs;
+  std::span<const int> tokens;  // ascending
+  Rows reduced;
+};
+
+// A bias for each of some tokens, for one stripe: the matrix's own plus the token's updates.
+struct StripeBiases {
+  const float* shared;  // or null
+  int first_output;
+  int outputs;
   int first_token;
-  Rows in;
   Rows out;
+  Stretch* ahead;  // room for one an expansion, to name what the next stripe will read
 };
 
 }  // namespace pagoda::cpu

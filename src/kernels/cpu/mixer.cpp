@@ -127,7 +127,7 @@ void Mixer::activate(const PackedMixture& mixture, Rows inner) {
       if (index + 1 == factors.size() && (task + 1) % stripes == 0) {
         next = mixture.first_half(teams_[(task + 1) % tasks / stripes].expert)[0].matrix().stripe(0).data;
       }
-      operand_.multiply(stripe, next, team.first_slot, factors[index].output(stripe, out));
+      operand_.multiply(stripe, {next}, team.first_slot, factors[index].output(stripe, out));
     }
   });
 }
@@ -143,7 +143,7 @@ void Mixer::add_outputs(const PackedMixture& mixture, Rows out) {
       const Stripe next = factor_of((index + 1) % teams).matrix().stripe((task + (index + 1) / teams) % stripes);
       Output output = factor_of(index).output(stripe, out.first(team.tokens));
       output.routes = &routes_[team.first_route];
-      operand_.multiply(stripe, next.data, team.first_slot, output);
+      operand_.multiply(stripe, {next.data}, team.first_slot, output);
     }
   });
 }

@@ -40,6 +40,10 @@ class Factors {
   const Factor& operator[](int index) const { return factors_[index]; }
   int stripes() const { return factors_[0].matrix().stripes(); }
 
+  Adapters::ByFactor updates() const {
+    return {factors_[0].linear->updates.get(), count_ > 1 ? factors_[1].linear->updates.get() : nullptr};
+  }
+
   void prepare(Operand& operand, int slots) const {
     operand.prepare(slots, factors_[0].matrix(), count_ > 1 ? &factors_[1].matrix() : nullptr);
   }
@@ -65,15 +69,10 @@ class Multiplier {
   void multiply(Rows in, const Norm& norm, const Factors& factors, Rows out);
 
  private:
-  bool adapts(const Factor& factor) const { return adapters_.apply_to(factor.linear->updates.get()); }
-  void prepare(Rows in, const Norm& norm, const Factors& factors);
-
   Normalizer& normalizer_;
   ThreadPool& pool_;
   Operand operand_;
   Adapters adapters_;
-  std::array<Scratch, 2> reduced_scratch_;  // by factor
-  std::array<Rows, 2> reduced_;             // no rows for a factor that no adapter in use changes
 };
 
 }  // namespace pagoda::cpu

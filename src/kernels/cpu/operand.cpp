@@ -27,9 +27,9 @@ void Operand::put(int slot, const float* row) const {
   for (const Form& form : forms_) form.kernel->encode_input(row, columns_, slot, form.data);
 }
 
-void Operand::multiply(const Stripe& stripe, const std::byte* next, int first_slot, const Output& output) const {
+void Operand::multiply(const Stripe& stripe, const Upcoming& upcoming, int first_slot, const Output& output) const {
   const Form& form = *std::ranges::find(forms_, &kernels_[static_cast<size_t>(stripe.type)], &Form::kernel);
-  form.kernel->multiply({stripe.data, next, form.data + first_slot * form.token_bytes, columns_}, output);
+  form.kernel->multiply({stripe.data, upcoming, form.data + first_slot * form.token_bytes, columns_}, output);
 }
 
 }  // namespace pagoda::cpu

@@ -20,9 +20,8 @@ class Operand {
 
   size_t token_bytes() const { return token_bytes_; }  // in the largest form
 
-  // Multiplies a stripe by the rows from `first_slot` on, which is a multiple of kTileMultiple. `next` is the stripe
-  // that this thread will probably read after it.
-  void multiply(const Stripe& stripe, const std::byte* next, int first_slot, const Output& output) const;
+  // Multiplies a stripe by the rows from `first_slot` on, which is a multiple of kTileMultiple.
+  void multiply(const Stripe& stripe, const Upcoming& upcoming, int first_slot, const Output& output) const;
 
  private:
   struct Form {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "base/tensor.h"
 #include "kernels/cpu/instruction_set.h"
@@ -19,10 +20,21 @@ enum class Epilogue {
   kMultiply,  // out ×= y, or what the activation makes of the `up` that it gates
 };
 
+struct Stretch {
+  const void* start;
+  int bytes;
+};
+
+// What a thread will probably read after a stripe. It is only fetched, so it need not be valid.
+struct Upcoming {
+  const std::byte* stripe;
+  std::span<const Stretch> others;
+};
+
 struct StripeProduct {
   const std::byte* stripe;
-  const std::byte* next_stripe;  // only to be fetched
-  const std::byte* inputs;       // encoded, from the start of a tile
+  Upcoming upcoming;
+  const std::byte* inputs;  // encoded, from the start of a tile
   int columns;
 };
 

@@ -17,8 +17,8 @@ struct VectorKernels {
   // out = in × factor, or if it `adds`, out += in × factor
   void (*scale)(const float* in, int width, float factor, bool adds, float* out);
 
-  void (*reduce)(Reduction reduction);
-  void (*expand)(Expansion expansion);
+  void (*reduce)(const Reduction& reduction, Rows in, int rank);
+  int (*expand)(std::span<const Expansion> expansions, const StripeBiases& biases);
 
   // The first index from `from` on whose value is over `floor`, or the size.
   int (*find_above)(std::span<const float> values, int from, float floor);

@@ -77,9 +77,10 @@ class Product {
     const int stripe_bytes = blocks * sizeof(Weights);
     const bool one_pass = tokens <= Tile::kTokens && passes_for(tokens) == 1;
     WeightStream stream{{stripe + (one_pass ? kStreamAheadBytes : stripe_bytes)},
-                        stripe + stripe_bytes,
-                        reinterpret_cast<const char*>(product.next_stripe)};
+                        reinterpret_cast<uintptr_t>(stripe + stripe_bytes),
+                        product.upcoming};
     int lines_left = stripe_bytes / 64;
+    for (const Stretch& other : product.upcoming.others) lines_left += other.bytes / 64 + 2;  // fetches overshoot it
 
     for (int first = 0; first < tokens; first += Tile::kTokens) {
       const int count = std::min(Tile::kTokens, tokens - first);

@@ -8,6 +8,19 @@
 HWY_BEFORE_NAMESPACE();
 namespace pagoda::cpu::PAGODA_ISA {
 
+// A quad's `kBits` from some planes, moved to bit `kPlace` of each byte, with other bits still around them.
+template <int kBits, int kPlace, int kCount>
+HWY_INLINE Ints load_bits(const Planes<uint32_t, kCount>& planes, int slab, int quad, int lane) {
+  const Ints bits = load_words(&planes[slab * kBits + quad * kBits / 8][lane]);
+  const int shift = kPlace - quad * kBits % 8;
+  return shift >= 0 ? hn::ShiftLeftSame(bits, shift) : hn::ShiftRightSame(bits, -shift);
+}
+
+HWY_INLINE Ints repeat_low_half(Ints words) {
+  alignas(16) static constexpr int32_t kBytes[] = {0x01000100, 0x05040504, 0x09080908, 0x0D0C0D0C};
+  return hn::TableLookupBytes(words, hn::LoadDup128(kInts, kBytes));
+}
+
 // Inputs are rounded to 8 bits, with one step for each block of the weights.
 template <DType kType>
 class QuantizedTile {
@@ -99,14 +112,6 @@ class QuantizedTile {
     } else {
       return kVnni ? (kBias - biased) * kZero : 0;
     }
-  }
-
-  // A quad's `kBits` from some planes, moved to bit `kPlace` of each byte, with other bits still around them.
-  template <int kBits, int kPlace, int kCount>
-  HWY_INLINE static Ints load_bits(const Planes<uint32_t, kCount>& planes, int slab, int quad, int lane) {
-    const Ints bits = load_words(&planes[slab * kBits + quad * kBits / 8][lane]);
-    const int shift = kPlace - quad * kBits % 8;
-    return shift >= 0 ? hn::ShiftLeftSame(bits, shift) : hn::ShiftRightSame(bits, -shift);
   }
 
   // The levels of one of the eight quads in a slab of 32 columns, a byte each.
@@ -201,7 +206,7 @@ class QuantizedTile {
         dot_run(weights, inputs, slab, run * kRunColumns, lane, dots);
         UNROLLED_FOR (v, kVectors) {
           Ints scale = load_scale(weights, slab, run * kRunColumns, lane + v * kLanes);
-          if constexpr (kPairedSums) scale = hn::OrAnd(hn::ShiftLeft<16>(scale), scale, hn::Set(kInts, 0xFFFF));
+          if constexpr (kPairedSums) scale = repeat_low_half(scale);
           UNROLLED_FOR (t, kCount) {
             totals[t][v] = kPairedSums ? add_pair_products(totals[t][v], dots[t][v], scale)
                                        : hn::Add(totals[t][v], hn::Mul(dots[t][v], scale));

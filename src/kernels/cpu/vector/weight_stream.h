@@ -1,6 +1,9 @@
-// Fetches a stripe's weights ahead of their use, and then the next stripe's, wherever that lies.
+// Fetches memory ahead of its use: the rest of a stripe, then any other stretches, then the next stripe.
 #pragma once
 
+#include <limits>
+
+#include "kernels/cpu/product_kernel.h"
 #include "kernels/cpu/vector/vectors.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -8,15 +11,23 @@ namespace pagoda::cpu::PAGODA_ISA {
 
 struct WeightStream {
   Lookahead ahead;
-  const char* end;  // of this stripe, or null once it has been left
-  const char* next_stripe;
+  uintptr_t end;  // of the stretch that `ahead` is in
+  Upcoming upcoming;
 
   HWY_INLINE void fetch() {
-    if (HWY_UNLIKELY(end && ahead.next >= end)) {
-      ahead.next = next_stripe;
-      end = nullptr;
-    }
+    if (HWY_UNLIKELY(reinterpret_cast<uintptr_t>(ahead.next) >= end)) move_on();
     ahead.fetch();
+  }
+
+  HWY_INLINE void move_on() {
+    if (upcoming.others.empty()) {
+      ahead.next = reinterpret_cast<const char*>(upcoming.stripe);
+      end = std::numeric_limits<uintptr_t>::max();
+    } else {
+      ahead.next = static_cast<const char*>(upcoming.others[0].start);
+      end = reinterpret_cast<uintptr_t>(ahead.next) + upcoming.others[0].bytes;
+      upcoming.others = upcoming.others.subspan(1);
+    }
   }
 };
 

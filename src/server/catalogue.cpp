@@ -9,14 +9,14 @@
 
 namespace pagoda {
 
-const ListedModel& Catalogue::add(const ModelFiles& files, const ModelListing& listing) {
-  const ListedModel& model = models_.emplace_back(files, listing, static_cast<int>(models_.size()));
+const ServedModel& Catalogue::add(const ModelFiles& files, const ModelListing& listing) {
+  const ServedModel& model = models_.emplace_back(files, listing, static_cast<int>(models_.size()));
   for (const std::string& name : listing.names) enter(name, model, kNoAdapter);
   for (int adapter = 0; const std::string& name : listing.adapters) enter(name, model, adapter++);
   return model;
 }
 
-void Catalogue::enter(const std::string& name, const ListedModel& model, int adapter) {
+void Catalogue::enter(const std::string& name, const ServedModel& model, int adapter) {
   const auto taken = std::ranges::find(entries_, name, &Entry::name);
   if (taken == entries_.end()) {
     entries_.push_back({name, model, adapter});

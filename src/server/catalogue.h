@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/listed_model.h"
+#include "server/served_model.h"
 
 namespace pagoda {
 
@@ -17,23 +17,23 @@ class Catalogue {
   // A model's own name, an alias, or an adapter's.
   struct Entry {
     std::string name;
-    const ListedModel& model;
+    const ServedModel& model;
     int adapter = kNoAdapter;
   };
 
   // In the engine's order. Throws an Error if a name is taken, or the files' tokenizer or settings cannot be used.
-  const ListedModel& add(const ModelFiles& files, const ModelListing& listing);
+  const ServedModel& add(const ModelFiles& files, const ModelListing& listing);
 
   // An empty name stands for the first. Throws the API's 404.
   const Entry& find(std::string_view name) const;
 
   std::span<const Entry> entries() const { return entries_; }
-  const std::deque<ListedModel>& models() const { return models_; }
+  const std::deque<ServedModel>& models() const { return models_; }
 
  private:
-  void enter(const std::string& name, const ListedModel& model, int adapter);
+  void enter(const std::string& name, const ServedModel& model, int adapter);
 
-  std::deque<ListedModel> models_;
+  std::deque<ServedModel> models_;
   std::vector<Entry> entries_;
 };
 

@@ -12,11 +12,11 @@
 namespace pagoda {
 namespace {
 
-const ListedModel& model_named_in(const Field& body, const Catalogue& catalogue) {
+const ServedModel& model_named_in(const Field& body, const Catalogue& catalogue) {
   return catalogue.find(body["model"].text_or("")).model;
 }
 
-std::vector<TokenId> chat_tokens(const ListedModel& model, const Dialect& dialect, const Field& body) {
+std::vector<TokenId> chat_tokens(const ServedModel& model, const Dialect& dialect, const Field& body) {
   return model.tokenise(dialect.read(body).prompts.front(), "messages");
 }
 
@@ -25,7 +25,7 @@ std::vector<TokenId> chat_tokens(const ListedModel& model, const Dialect& dialec
 std::string tokenize(const Catalogue& catalogue, const HttpRequest& request, const Caller& caller) {
   const Json json = parse_json_body(request.body);
   const Field body(json);
-  const ListedModel& model = model_named_in(body, catalogue);
+  const ServedModel& model = model_named_in(body, catalogue);
   const bool adds_special = body["add_special_tokens"].flag_or(true);
   const std::vector<TokenId> tokens =
       body["messages"] ? chat_tokens(model, kOpenAiChat, body)
@@ -37,7 +37,7 @@ std::string tokenize(const Catalogue& catalogue, const HttpRequest& request, con
 std::string detokenize(const Catalogue& catalogue, const HttpRequest& request, const Caller& /*caller*/) {
   const Json json = parse_json_body(request.body);
   const Field body(json);
-  const ListedModel& model = model_named_in(body, catalogue);
+  const ServedModel& model = model_named_in(body, catalogue);
   if (!body["tokens"]) body["tokens"].must_be("a list of token ids");
   const std::vector<TokenId> tokens = model.tokenise(body["tokens"].token_ids(), "tokens");
   std::string text;
@@ -46,7 +46,7 @@ std::string detokenize(const Catalogue& catalogue, const HttpRequest& request, c
 }
 
 std::string tokenizer_info(const Catalogue& catalogue, const HttpRequest& request, const Caller& caller) {
-  const ListedModel& model = catalogue.find(request.parameter("model").value_or("")).model;
+  const ServedModel& model = catalogue.find(request.parameter("model").value_or("")).model;
   const Tokenizer& tokenizer = model.tokenizer;
   const auto spelling = [&](std::optional<TokenId> token) {
     return string_or_null(token ? tokenizer.bytes(*token) : "");

@@ -9,14 +9,14 @@
 namespace pagoda {
 namespace {
 
-std::vector<TokenId> end_tokens(const ListedModel& model, const Request& request) {
+std::vector<TokenId> end_tokens(const ServedModel& model, const Request& request) {
   std::vector<TokenId> tokens = request.stop_tokens;
   for (const TokenId token : tokens) model.check_token(token, "stop_token_ids");
   if (!request.ignore_eos) std::ranges::copy(model.format.end_tokens(), std::back_inserter(tokens));
   return tokens;
 }
 
-Pooling pooling_for(const ListedModel& model, const Request& request) {
+Pooling pooling_for(const ServedModel& model, const Request& request) {
   if (!model.pooling) {
     throw ApiError({.code = "not_an_embedding_model", .param = "model"},
                    "The model `{}` has no embeddings, since its files name no pooling. Use an embedding model.",
@@ -31,7 +31,7 @@ Pooling pooling_for(const ListedModel& model, const Request& request) {
 
 // What all the request's prompts have in common.
 Generation common_generation(const Request& request, const Catalogue::Entry& entry, const Caller& caller) {
-  const ListedModel& model = entry.model;
+  const ServedModel& model = entry.model;
   if (!request.embeds && !model.can_generate) {
     throw ApiError({.code = "embeddings_only", .param = "model"},
                    "The model `{}` has no output matrix, so it cannot write. Use it with /v1/embeddings.",
@@ -75,7 +75,7 @@ uint64_t random_seed() {
   return std::uniform_int_distribution<uint64_t>()(random);
 }
 
-ReplyPlan plan_reply(const ListedModel& model, const Request& request, std::span<const TokenId> prompt) {
+ReplyPlan plan_reply(const ServedModel& model, const Request& request, std::span<const TokenId> prompt) {
   try {
     return model.format.plan(request, prompt);
   } catch (const Error& error) {
@@ -93,7 +93,7 @@ void check_echo_size(const Request& request, size_t prompt_tokens) {
 }
 
 // A BOS token that the client did not write is scored with the rest, but is no part of the text.
-Delta echo_of(const ListedModel& model, const Prompt& prompt, const Generation& generation) {
+Delta echo_of(const ServedModel& model, const Prompt& prompt, const Generation& generation) {
   const std::span<const TokenId> tokens = generation.prompt;
   const auto* raw = std::get_if<RawText>(&prompt);
   const bool hides_first =
@@ -117,7 +117,7 @@ Delta echo_of(const ListedModel& model, const Prompt& prompt, const Generation& 
 }  // namespace
 
 std::vector<Work> prepare_work(const Request& request, const Catalogue::Entry& entry, const Caller& caller) {
-  const ListedModel& model = entry.model;
+  const ServedModel& model = entry.model;
   const Generation common = common_generation(request, entry, caller);
   std::vector<Work> work;
   size_t prompt_tokens = 0;

@@ -1,4 +1,4 @@
-#include "server/listed_model.h"
+#include "server/served_model.h"
 
 #include <algorithm>
 
@@ -21,7 +21,7 @@ std::optional<ChatTemplate> load_template(const std::filesystem::path& file, con
   }
 }
 
-std::vector<TokenId> render(const ListedModel& model, const Conversation& conversation, const char* field) {
+std::vector<TokenId> render(const ServedModel& model, const Conversation& conversation, const char* field) {
   if (!model.chat_template) {
     throw ApiError({.code = "no_chat_template", .param = field},
                    "This model cannot chat: {}. Start the server with --chat-template FILE, or use /v1/completions.",
@@ -35,7 +35,7 @@ std::vector<TokenId> render(const ListedModel& model, const Conversation& conver
   }
 }
 
-std::vector<TokenId> encode(const ListedModel& model, const Prompt& prompt, const char* field) {
+std::vector<TokenId> encode(const ServedModel& model, const Prompt& prompt, const char* field) {
   if (const auto* conversation = std::get_if<Conversation>(&prompt)) return render(model, *conversation, field);
   const auto* raw = std::get_if<RawText>(&prompt);
   if (!raw) return std::get<std::vector<TokenId>>(prompt);
@@ -46,7 +46,7 @@ std::vector<TokenId> encode(const ListedModel& model, const Prompt& prompt, cons
 
 }  // namespace
 
-ListedModel::ListedModel(const ModelFiles& files, const ModelListing& listing, int engine_index)
+ServedModel::ServedModel(const ModelFiles& files, const ModelListing& listing, int engine_index)
     : names(listing.names),
       index(engine_index),
       width(listing.width),
@@ -59,19 +59,19 @@ ListedModel::ListedModel(const ModelFiles& files, const ModelListing& listing, i
       chat_template(load_template(listing.chat_template, files, tokenizer, chat_obstacle)),
       format(tokenizer, chat_template ? &*chat_template : nullptr, token_count, defaults.end_tokens) {}
 
-std::vector<TokenId> ListedModel::tokenise(const Prompt& prompt, const char* field) const {
+std::vector<TokenId> ServedModel::tokenise(const Prompt& prompt, const char* field) const {
   std::vector<TokenId> tokens = encode(*this, prompt, field);
   for (const TokenId token : tokens) check_token(token, field);
   return tokens;
 }
 
-void ListedModel::check_token(TokenId token, const char* field) const {
+void ServedModel::check_token(TokenId token, const char* field) const {
   if (token >= 0 && token < token_count) return;
   throw ApiError({.code = "invalid_value", .param = field},
                  "`{}` has the token id {}, but this model's ids run from 0 to {}.", field, token, token_count - 1);
 }
 
-std::vector<std::string_view> ListedModel::spell(std::span<const TokenId> tokens) const {
+std::vector<std::string_view> ServedModel::spell(std::span<const TokenId> tokens) const {
   std::vector<std::string_view> spellings;
   spellings.reserve(tokens.size());
   for (const TokenId token : tokens) spellings.push_back(tokenizer.bytes(token));
@@ -81,7 +81,7 @@ std::vector<std::string_view> ListedModel::spell(std::span<const TokenId> tokens
   return spellings;
 }
 
-int ListedModel::context_for(const Caller& caller) const {
+int ServedModel::context_for(const Caller& caller) const {
   return std::min(context_tokens, caller.context_tokens.value_or(context_tokens));
 }
 

@@ -31,10 +31,10 @@ struct ModelListing {
 
 // Safe to use from several threads. It keeps no reference to the files, and cannot move, as its parts refer to each
 // other.
-struct ListedModel {
-  ListedModel(const ModelFiles& files, const ModelListing& listing, int engine_index);
-  ListedModel(const ListedModel&) = delete;
-  ListedModel& operator=(const ListedModel&) = delete;
+struct ServedModel {
+  ServedModel(const ModelFiles& files, const ModelListing& listing, int engine_index);
+  ServedModel(const ServedModel&) = delete;
+  ServedModel& operator=(const ServedModel&) = delete;
 
   // Slow. Throws an ApiError for what the model cannot take, which names `field`.
   std::vector<TokenId> tokenise(const Prompt& prompt, const char* field) const;

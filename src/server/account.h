@@ -19,7 +19,7 @@ inline constexpr int kMaxGatewayShares = 16;
 inline constexpr size_t kMaxEndUsers = 4096;
 
 // What open requests hold of the server.
-struct Load {
+struct Holdings {
   size_t choices = 0;
   size_t body_bytes = 0;
 };
@@ -30,7 +30,7 @@ class Account {
   struct Person {
     std::string end_user;  // empty for the holder
     UserId id{};
-    Load load;
+    Holdings load;
     int visits = 0;
     bool has_share = false;
     Turnstile turnstile;
@@ -51,7 +51,7 @@ class Account {
   User user;
   bool removed = false;
   Meter meter;
-  Load load;  // of all its people
+  Holdings load;  // of all its people
 
  private:
   Person holder_;

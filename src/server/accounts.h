@@ -49,7 +49,7 @@ class Accounts {
 
   Records records;
   Activity activity;
-  Load load;  // of all accounts
+  Holdings load;  // of all accounts
 
  private:
   void take(std::optional<Roster> roster);

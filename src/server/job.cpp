@@ -46,7 +46,7 @@ Job::Job(const Serving& serving, const Request& request, const Caller& caller, C
       wants_tokens_(request.max_tokens != 0),
       unfinished_(request.choice_count()) {
   choices_.reserve(request.choice_count());
-  for (const Work& work : work_) {
+  for (const PromptWork& work : work_) {
     const Timeline timeline{.arrival = arrival,
                             .prompt_tokens = std::ssize(work.generation.prompt),
                             .model = entry_.model.index,
@@ -64,7 +64,7 @@ Job::~Job() {
 
 void Job::start(std::function<void()> wake) {
   inbox_->set_waker(std::move(wake));
-  for (Work& work : work_) {
+  for (PromptWork& work : work_) {
     const int first_choice = static_cast<int>(requests_.size()) * choices_per_prompt_;
     const auto sink = [inbox = inbox_, first_choice](TokenEvent event) {
       const int choice = first_choice + event.choice;

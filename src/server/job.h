@@ -59,7 +59,7 @@ class Job {
 
   Serving serving_;
   const Catalogue::Entry& entry_;
-  std::vector<Work> work_;           // one a prompt; the generations leave at the start
+  std::vector<PromptWork> work_;     // one a prompt; the generations leave at the start
   std::vector<RequestId> requests_;  // from then on
   std::vector<Choice> choices_;
   std::shared_ptr<Inbox> inbox_;  // shared with the engine, which may outlast the job by a step

@@ -98,7 +98,7 @@ Visit::~Visit() {
 
 void Visit::hold(const Room& room, size_t amount) {
   const size_t held = load_.*room.held;
-  const auto then = [&](const Load& load) { return load.*room.held - held + amount; };
+  const auto then = [&](const Holdings& load) { return load.*room.held - held + amount; };
   if (amount > held && then(person_.load) > room.assured) {
     if (account_->user.id != kLocalUser && then(account_->load) > room.most_for_a_key) {
       throw ApiError(try_later(room.code, 429), "This key has reached its rate limit of {} {}. Try again soon.",
@@ -109,7 +109,7 @@ void Visit::hold(const Room& room, size_t amount) {
                      format_count(room.most_in_all), room.what);
     }
   }
-  for (Load* load : {&accounts_.load, &account_->load, &person_.load, &load_}) load->*room.held = then(*load);
+  for (Holdings* load : {&accounts_.load, &account_->load, &person_.load, &load_}) load->*room.held = then(*load);
 }
 
 }  // namespace pagoda

@@ -11,15 +11,15 @@ namespace pagoda {
 
 // Of each kind of room, anyone may hold `assured` however full the server is: so nobody can fill it for others.
 struct Room {
-  size_t Load::* held;
+  size_t Holdings::* held;
   size_t assured, most_for_a_key, most_in_all;
   const char* code;
   const char* what;
 };
 
-inline constexpr Room kQueue{&Load::choices, 16, 1024, 2048, "queue_full", "answers under way or waiting"};
-inline constexpr Room kBodies{&Load::body_bytes, 1 << 20,         128 << 20,
-                              512 << 20,         "too_much_data", "bytes of open requests"};
+inline constexpr Room kQueue{&Holdings::choices, 16, 1024, 2048, "queue_full", "answers under way or waiting"};
+inline constexpr Room kBodies{&Holdings::body_bytes,   1 << 20, 128 << 20, 512 << 20, "too_much_data",
+                              "bytes of open requests"};
 
 // What a request counts for at the least, so that one key cannot take all the connections either.
 inline constexpr size_t kLeastRequestBytes = 64 << 10;
@@ -47,7 +47,7 @@ class Visit {
   NewExchange& exchange_;
   Caller caller_;
   UserActivity& activity_;
-  Load load_;
+  Holdings load_;
 };
 
 }  // namespace pagoda

@@ -116,10 +116,10 @@ Delta echo_of(const ServedModel& model, const Prompt& prompt, const Generation& 
 
 }  // namespace
 
-std::vector<Work> prepare_work(const Request& request, const Catalogue::Entry& entry, const Caller& caller) {
+std::vector<PromptWork> prepare_work(const Request& request, const Catalogue::Entry& entry, const Caller& caller) {
   const ServedModel& model = entry.model;
   const Generation common = common_generation(request, entry, caller);
-  std::vector<Work> work;
+  std::vector<PromptWork> work;
   size_t prompt_tokens = 0;
   for (const Prompt& prompt : request.prompts) {
     Generation generation = common;

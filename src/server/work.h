@@ -13,14 +13,14 @@
 namespace pagoda {
 
 // For one prompt.
-struct Work {
+struct PromptWork {
   Generation generation;
   ReplyParser parser;  // each choice takes a copy
   Delta echo;          // what each choice starts with; its scores have their tokens, but no logprobs yet
 };
 
 // Slow, as it renders, tokenises and compiles schemas. Throws an ApiError for what the model cannot take.
-std::vector<Work> prepare_work(const Request& request, const Catalogue::Entry& entry, const Caller& caller);
+std::vector<PromptWork> prepare_work(const Request& request, const Catalogue::Entry& entry, const Caller& caller);
 
 // The field that holds the request's prompts.
 const char* prompt_field(const Request& request);

@@ -6,6 +6,7 @@
 #include "kernels/reference/reference_backend.h"
 #include "model/memory_plan.h"
 #include "model/model.h"
+#include "support/cache_rig.h"
 #include "support/errors.h"
 
 namespace pagoda::test {
@@ -43,7 +44,12 @@ INSTANTIATE_TEST_SUITE_P(EachFamily, QuantisedModel,
                          testing::Values(Case{kLlama, kQ4KM},
                                          Case{{"qwen2", 2, 448, 160, 7, 1, 64, 300}, {"", DType::kQ5_0, DType::kQ8_0}},
                                          Case{{"qwen3", 2, 256, 256, 4, 2, 128, 300}, {"", DType::kQ5_K, DType::kQ6_K}},
-                                         Case{{"gpt2", 2, 128, 512, 2, 2, 64, 300}, {"", DType::kQ4_0, DType::kQ8_0}}),
+                                         Case{{"gpt2", 2, 128, 512, 2, 2, 64, 300}, {"", DType::kQ4_0, DType::kQ8_0}},
+Case{{"mistral", 1, 256, 256, 4, 1, 64, 300}, {"", DType::kQ2_K, DType::kQ3_K}},
+Case{{"smollm3", 1, 256, 256, 2, 1, 64, 300}, {"", DType::kIQ4_NL, DType::kIQ4_XS}},
+Case{{"gemma3", 2, 96, 128, 1, 1, 256, 300}, {"", DType::kQ4_1, DType::kQ5_1}},
+Case{{"qwen3_moe", 1, 256, 256, 4, 1, 64, 300, 6}, kQ4KM},
+Case{{"gpt_oss", 2, 96, 96, 4, 1, 64, 300, 6}, {"", DType::kMXFP4, DType::kMXFP4}}),
                          testing::PrintToStringParamName());
 
 TEST(CudaBackend, WorksWithoutCublas) {
@@ -94,12 +100,138 @@ TEST(CudaBackend, RefusesToDrawFromLogitsThatAreNotNumbers) {
   EXPECT_THAT([&] { backend->wait(); }, fails_with("not numbers"));
 }
 
-TEST(CudaBackend, AModelWithTheDefaultPoolFitsAndLeavesLittleUnused) {
-  const ShapedModel shaped(kLlama, kQ4KM);
+// Weights and inputs are exact in F16, so the router's rounding decides nothing.
+TEST(CudaBackend, RoutesAmongMoreExpertsThanAWarpHasLanes) {
+  constexpr int kExperts = 130, kHidden = 32;
+  std::mt19937 random(1);
+  const RandomTensor router(DType::kF16, kExperts, kHidden, random), all(DType::kF16, kExperts + kHidden, kHidden, random);
+  MixtureTensors tensors{.router = {router.view()}, .active = 8, .renormalised = false};
+  for (int expert = 0; expert < kExperts; ++expert) {
+    const Affine own{all.view().slice(expert, kHidden)};
+    tensors.experts.push_back({own, own, own});
+  }
+  for (const int tokens : {1, 32, 33}) {
+    Floats in(tokens * kHidden);
+    for (float& value : in) value = static_cast<float>(random() % 31) - 15;
+    const auto run = [&](const std::unique_ptr<Backend>& on) {
+      const DeviceRows out(*on, tokens, kHidden);
+      on->mix(DeviceRows(*on, in, kHidden), {}, *on->load_mixture(tensors), out);
+      return out.values();
+    };
+    Spy spy;
+    EXPECT_LT(relative_error(run(spy.make_backend()), run(make_reference_backend())), 0.01) << tokens;
+  }
+}
+
+TEST(CudaBackend, OneGraphServesDifferentMixesOfAdapters) {
+  std::mt19937 random(1);
+  const RandomTensor weights(DType::kF16, 32, 64, random), up(DType::kF16, 32, 32, random);
+  const std::vector<LowRank> updates{{0, 0, weights.view(), up.view(), 20}, {1, 0, weights.view(), up.view(), -30}};
+  const Floats values = random_floats(4 * 64, random);
+  const auto run = [&](const std::unique_ptr<Backend>& on) {
+    const Linear linear{on->load_matrix({&weights.view(), 1}), nullptr, on->load_updates(updates)};
+    const DeviceRows in(*on, values, 64), out(*on, 4, 32);
+    for (const std::vector<int>& adapters : {std::vector{0, 1, 0, 1}, {1, kNoAdapter, 0, 1}, {1, 1, 0, 1}}) {
+      on->use_adapters(adapters);
+      on->project(in, {}, linear, out, Write::kAdd);
+      on->submit();
+      on->wait();
+    }
+    return out.values();
+  };
+  Spy spy;
+  EXPECT_LT(relative_error(run(spy.make_backend()), run(make_reference_backend())), 0.004);
+  EXPECT_EQ(spy.graphs_made, 1);
+  EXPECT_EQ(spy.graph_launches, 2);
+}
+
+// A late step makes the table of centres anew. Its pages before the window's hold what another position wrote.
+TEST(CudaBackend, QuantisedKeysKeepTheirCentresWhenALongerContextComes) {
+  constexpr int kLatePage = 600;
+  const Table early{PageId{0}, PageId{1}};
+  Table late(kLatePage, PageId{0});
+  late.insert(late.end(), {PageId{2}, PageId{3}});
+  LayerSetup setup{.heads = 2, .kv_heads = 1, .head_dim = 64, .types = {CacheType::kQ8_0}, .window = 16, .rope_base = 1e7};
+  setup.shape_row = [](float* row) { row[2 * 64 + 31] += 200; };
+  setup.keys = {Floats(64), Floats(64), Floats(64, 1)};
+  setup.keys.first[31] = 220;
+  setup.keys.mean[31] = 200;
+  const auto run = [&](const std::unique_ptr<Backend>& on) {
+    Layer layer(*on, setup);
+    layer.step({{&early, 0, 16}});
+    layer.step({{&late, kLatePage * kPageTokens, 16}});
+    return layer.step({{&early, 16, 8}, {&late, (kLatePage + 1) * kPageTokens, 8}});
+  };
+  Spy spy;
+  EXPECT_LT(mean_error(run(spy.make_backend()), run(make_reference_backend())), 0.03);
+}
+
+TEST(CudaBackend, AStepsStatesAreReadBeforeTheNextOverwritesThem) {
+  const ShapedModel shaped({"llama", 1, 64, 96, 1, 1, 64, 300}, {"", DType::kF16, DType::kF16});
+  const std::vector<TokenId> first{1, 2, 3}, second{4, 5, 6};
+  const Table table{PageId{0}}, other{PageId{1}};
+  const auto run = [&](const std::unique_ptr<Backend>& on) {
+    Model model(shaped.checkpoint(), *on, 2, 300);
+    Floats states;
+    for (int round = 0; round < 3; ++round) {
+      model.start({.chunks = {{.tokens = first, .position = 3 * round, .table = table, .wants_states = true}}});
+      model.start({.chunks = {{.tokens = second, .position = 3 * round, .table = other, .wants_states = round > 0}}});
+      for (int step = 0; step < 2; ++step) {
+        model.finish();
+        states.insert(states.end(), model.states().begin(), model.states().end());
+      }
+    }
+    return states;
+  };
+  Spy spy;
+  const Floats states = run(spy.make_backend());
+  EXPECT_EQ(states.size(), 5 * 3 * 64);
+  EXPECT_LT(relative_error(states, run(make_reference_backend())), 0.01);
+  EXPECT_GT(spy.graph_launches, 0);
+}
+
+TEST(Vram, WeightsStayWithinATenthOfTheirFilesSize) {
   Spy spy;
   const auto backend = spy.make_backend();
-  const MemoryPlan plan = plan_memory({&shaped.checkpoint(), 1}, *backend, {});
-  const Model model(shaped.checkpoint(), *backend, plan.arena.pages, kLlama.vocabulary);
+  for (const DTypeInfo& type : kDTypes) {
+    const TensorView tensor{type.type, 14'336, 4096};
+    EXPECT_LE(backend->vram()->matrix_bytes(tensor), 1.1 * tensor.size_bytes()) << type.name;
+  }
+}
+
+TEST(Vram, PredictsWhatMixturesAndAdaptersTake) {
+  const ShapedModel shaped({"gpt_oss", 1, 96, 160, 1, 1, 64, 32, 5}, {"", DType::kMXFP4, DType::kQ8_0});
+  const LayerTensors& layer = shaped.checkpoint().layers[0];
+  Spy spy;
+  const auto backend = spy.make_backend();
+  const Vram& vram = *backend->vram();
+  const auto taken_by = [&](const auto& load) {
+    const uint64_t before = spy.vram_bytes;
+    const auto loaded = load();
+    return spy.vram_bytes - before;
+  };
+
+  // The working memory stays, so only the first load takes it.
+  const uint64_t at_first = taken_by([&] { return backend->load_mixture(layer.mixture); });
+  const uint64_t resident = taken_by([&] { return backend->load_mixture(layer.mixture); });
+  EXPECT_EQ(resident, vram.mixture_bytes(layer.mixture));
+  const uint64_t working = vram.mixture_working_bytes(layer.mixture) + vram.working_bytes(5, 96) - vram.working_bytes(0, 0);
+  EXPECT_NEAR(at_first - resident, working, working / 2);
+
+  std::mt19937 random(1);
+  const RandomTensor down(DType::kF32, 12, 96, random), up(DType::kBF16, 40, 12, random);
+  const std::vector<LowRank> updates{{2, 48, down.view(), up.view()}, {0, 0, down.view(), up.view()}};
+  EXPECT_EQ(taken_by([&] { return backend->load_updates(updates); }), vram.updates_bytes(updates));
+}
+
+TEST(Vram, ModelsWithTheDefaultPoolFitAndLeaveLittleUnused) {
+  const ShapedModel dense(kLlama, kQ4KM), mixed({"qwen3_moe", 2, 256, 256, 4, 1, 64, 300, 6}, kQ4KM);
+  const std::vector checkpoints{dense.checkpoint(), mixed.checkpoint()};
+  Spy spy;
+  const auto backend = spy.make_backend();
+  const MemoryPlan plan = plan_memory(checkpoints, *backend, {});
+  const std::shared_ptr<PageArena> arena = backend->make_arena(plan.arena);
+  const Model first(checkpoints[0], *backend, arena, 300, {}), second(checkpoints[1], *backend, arena, 300, {});
   const uint64_t spare_bytes = backend->vram()->working_bytes(0, 0);
   EXPECT_GT(backend->vram()->free_bytes(), spare_bytes / 2);
   EXPECT_LT(backend->vram()->free_bytes(), spare_bytes + (64 << 20));

@@ -48,14 +48,16 @@ TEST(RunningAhead, GivesTheCpusAnswersThroughForksEndTokensAndPreemption) {
 }
 
 TEST(RunningAhead, DecodesFromOneGraphAndKeepsTheLogitsOnTheDevice) {
-  Spy spy;
-  Rig rig(kModel, 4, spy.make_backend());
-  spy.largest_copy_bytes = 0;
-  EXPECT_THAT(rig.run({.prompt = run_of(5), .max_tokens = 40})[0], SizeIs(40));
-  EXPECT_EQ(spy.graphs_made, 1);
-  EXPECT_GE(spy.graph_launches, 37);
-  EXPECT_GE(spy.steps_started_early, 39);
-  EXPECT_LT(spy.largest_copy_bytes, rig.vocabulary() * sizeof(float));
+  for (const std::string_view model : {kModel, std::string_view("models/gpt_oss")}) {
+    Spy spy;
+    Rig rig(model, 8, spy.make_backend());
+    spy.largest_copy_bytes = 0;
+    EXPECT_THAT(rig.run({.prompt = run_of(5), .max_tokens = 40})[0], SizeIs(40));
+    EXPECT_EQ(spy.graphs_made, 1);
+    EXPECT_GE(spy.graph_launches, 37);
+    EXPECT_GE(spy.steps_started_early, 39);
+    EXPECT_LT(spy.largest_copy_bytes, rig.vocabulary() * sizeof(float));
+  }
 }
 
 TEST(RunningAhead, ACancelledRequestHearsNoMoreAndLeavesItsPagesRight) {

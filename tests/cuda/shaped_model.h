@@ -12,6 +12,7 @@ namespace pagoda::test {
 struct ModelShape {
   std::string_view family;  // whose tiny golden model says which tensors there are
   int layers, hidden, ffn, heads, kv_heads, head_dim, vocabulary;
+  int experts = 0;  // for a family that has them
 };
 
 // The type of most matrices, and of those that are kept more precise: the output, and in every other layer the values
@@ -34,6 +35,7 @@ class ShapedModel {
 
  private:
   LayerTensors layer_like(const LayerTensors& pattern, DType usual, DType precise);
+  MixtureTensors mixture_like(const MixtureTensors& pattern, DType usual, DType precise);
   Affine matrix_like(const Affine& pattern, DType type, int rows, int columns);
   Affine norm_like(const Affine& pattern, int size, float scale);
   TensorView vector_like(const TensorView& pattern, int size, float mean, float spread);

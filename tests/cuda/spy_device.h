@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 
 #include "base/error.h"
 #include "kernels/cuda/cuda_backend.h"
@@ -18,6 +19,7 @@ struct Spy {
   std::atomic<int> graph_launches = 0;
   std::atomic<int> steps_started_early = 0;  // while the one before had not been waited for
   std::atomic<size_t> largest_copy_bytes = 0;
+  std::atomic<uint64_t> vram_bytes = 0;
 
   std::unique_ptr<Backend> make_backend();
 };
@@ -33,10 +35,19 @@ class SpyDevice final : public cuda::Device {
   }
   cuda::Kernels kernels() const override { return inner_->kernels(); }
   uint64_t free_bytes() override { return inner_->free_bytes(); }
-  void* allocate(size_t bytes, cuda::Place place) override { return inner_->allocate(bytes, place); }
-  void release(void* memory, cuda::Place place) noexcept override { inner_->release(memory, place); }
   void allow_shared_memory(const cuda::Kernel& kernel) override { inner_->allow_shared_memory(kernel); }
   void wait_for_all() override { inner_->wait_for_all(); }
+
+  void* allocate(size_t bytes, cuda::Place place) override {
+    void* memory = inner_->allocate(bytes, place);
+    spy_.vram_bytes += sizes_[memory] = place == cuda::Place::kVram ? cuda::allocated_bytes(bytes) : 0;
+    return memory;
+  }
+
+  void release(void* memory, cuda::Place place) noexcept override {
+    spy_.vram_bytes -= sizes_.extract(memory).mapped();
+    inner_->release(memory, place);
+  }
 
   void copy(void* to, const void* from, size_t bytes) override {
     spy_.largest_copy_bytes = std::max<size_t>(spy_.largest_copy_bytes, bytes);
@@ -74,6 +85,7 @@ class SpyDevice final : public cuda::Device {
  private:
   Spy& spy_;
   std::unique_ptr<cuda::Device> inner_ = cuda::open_device();
+  std::map<void*, uint64_t> sizes_;
   int unfinished_ = 0;
 };
 

@@ -130,6 +130,7 @@ struct AttendArguments {
   const TaskList* list;
   Pages pages;
   Centres centres;
+  int key_area_bytes;  // in shared memory
   Rows qkv;
   Rows out;
   Partials partials;

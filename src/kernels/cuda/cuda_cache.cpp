@@ -135,11 +135,12 @@ void CudaCache::attend(int layer, Rows qkv, Queries queries, Rows out) {
   // Grids are rounded up, so that one graph serves while the contexts grow.
   const Kernels& kernels = queue_.kernels();
   const auto size = std::ranges::lower_bound(kHeadDims, shape_.head_dim) - kHeadDims.begin();
-  for (const auto& [kernel, tasks] :
-       {std::pair(kernels.attend_wide[size], plan.wide), std::pair(kernels.attend_narrow[size], plan.narrow)}) {
+  auto narrow = kernels.attend_narrow[size];
+  narrow.shared_bytes = attention_bytes(kNarrowRows, kHeadDims[size], own.pages.types);
+  for (const auto& [kernel, tasks] : {std::pair(kernels.attend_wide[size], plan.wide), std::pair(narrow, plan.narrow)}) {
     if (tasks.count == 0) continue;
     queue_.launch(kernel, {shape_.kv_heads, static_cast<int>(std::bit_ceil<unsigned>(tasks.count))},
-                  {tasks.list, own.pages, own.centres, qkv, out, partials, score_scale_, groups_[own.group].window, own.sinks.get()});
+                  {tasks.list, own.pages, own.centres, area_bytes(kHeadDims[size], own.pages.types.keys), qkv, out, partials, score_scale_, groups_[own.group].window, own.sinks.get()});
   }
   if (plan.partials == 0) return;
   queue_.launch(kernels.merge, {ceil_div(shape_.heads, kernels.merge.threads / kWarp), out.count},

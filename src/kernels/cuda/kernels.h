@@ -12,7 +12,7 @@ namespace pagoda::cuda {
 struct Kernel {
   const void* entry = nullptr;
   int threads = 0;  // the most in a block, and the usual number
-  int shared_bytes = 0;
+  int shared_bytes = 0;  // a launch may lower it, so that more blocks fit a multiprocessor
   bool operator==(const Kernel&) const = default;
 };
 
@@ -34,6 +34,16 @@ inline constexpr int kMaxActiveExperts = kWarp;  // a lane each
 inline constexpr std::array kHeadDims{64, 128, 256};  // other sizes are padded to the next
 inline constexpr int kNarrowRows = 16;
 constexpr int wide_rows(int head_dim) { return head_dim > 128 ? 64 : 128; }
+constexpr int stage_tokens(int head_dim) { return head_dim > 128 ? 32 : 64; }
+
+// Attention's shared memory for keys, or for values. See stages.cuh.
+constexpr int area_bytes(int head_dim, CacheType type) {
+  return stage_tokens(head_dim) / kPageTokens * (sheet_bytes(head_dim, CacheType::kF16) + sheet_bytes(head_dim, type));
+}
+
+constexpr int attention_bytes(int rows, int head_dim, CacheTypes types) {
+  return rows * head_dim * 2 + area_bytes(head_dim, types.keys) + area_bytes(head_dim, types.values);
+}
 
 struct Kernels {
   KernelFor<NormalizeArguments> normalize;

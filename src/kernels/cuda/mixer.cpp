@@ -39,9 +39,9 @@ Linear load_stack(std::span<const Affine> layers, Queue& queue, int threads) {
   return {DeviceMatrix::stacked(weights, queue, threads), queue.upload(biases)};
 }
 
+// From the shapes alone.
 uint64_t stack_bytes(const Affine& layer, size_t count) {
-  if (!layer.weight) return 0;
-  const size_t biases = layer.bias ? count * round_up(layer.weight.rows, kPairRows) : 0;
+  const size_t biases = layer.bias.columns > 0 ? count * round_up(layer.weight.rows, kPairRows) : 0;
   return allocated_bytes(count * DeviceMatrix::packed_bytes(layer.weight)) + allocated_bytes(biases * sizeof(float));
 }
 
@@ -86,9 +86,8 @@ DeviceMixture::DeviceMixture(const MixtureTensors& tensors, Queue& queue, int th
       down(load_experts(tensors, &ExpertTensors::down, queue, threads)) {}
 
 uint64_t DeviceMixture::resident_bytes(const MixtureTensors& tensors) {
-  const float unread = 0;
   const ExpertTensors& expert = tensors.experts.at(0);
-  uint64_t bytes = stack_bytes(as_floats(tensors.router, &unread), 1);
+  uint64_t bytes = stack_bytes(as_floats(tensors.router, nullptr), 1);
   for (const Affine& layer : {expert.gate, expert.up, expert.down}) bytes += stack_bytes(layer, tensors.experts.size());
   return bytes;
 }

@@ -17,14 +17,14 @@ template <int kDim, bool kWide>
 struct Attend {
   using Arguments = AttendArguments;
   static constexpr int kRows = kWide ? wide_rows(kDim) : kNarrowRows;
-  static constexpr int kStageTokens = kDim > 128 ? 32 : 64;
+  static constexpr int kStageTokens = stage_tokens(kDim);
   static constexpr int kWarpTokens = kWide ? kStageTokens : kPageTokens;
   static constexpr int kTokenWarps = kStageTokens / kWarpTokens;
   static constexpr int kPieces = kDim / 8;  // of 16 bytes, in a row
   static constexpr int kRowBytes = 2 * kDim;
   static constexpr int kThreads = kRows / 16 * kTokenWarps * kWarp, kBlocks = 1;
-  using Supply = Stages<kDim, kStageTokens, kThreads>;
-  static constexpr int kSharedBytes = kRows * kRowBytes + Supply::kBytes;
+  using Supply = Stages<kDim, kThreads>;
+  static constexpr int kSharedBytes = attention_bytes(kRows, kDim, {});
 
   // For a lane's two rows. `totals` covers only the lane's own columns until the end.
   struct State {
@@ -131,7 +131,7 @@ struct Attend {
   static DEVICE float* sums_at(int row, int column) {
     return reinterpret_cast<float*>(after_queries()) + row * kDim + (column ^ (row & 3) * 8);
   }
-  static_assert(kRows * kTokenWarps * kDim * sizeof(float) <= Supply::kBytes);
+  static_assert(kRows * kTokenWarps * kDim * sizeof(float) <= (kWide ? 4 : 2) * Supply::kTileBytes);
 
   static DEVICE void share(const State& state) {
     UNROLLED_FOR (half, 2) {
@@ -169,7 +169,7 @@ struct Attend {
   }
 
   DEVICE void attend() const {
-    const Supply supply{a.pages, a.centres, list.pages + task.first_page, task.begin, task.end, after_queries()};
+    const Supply supply{a.pages, a.centres, list.pages + task.first_page, task.begin, task.end, after_queries(), a.key_area_bytes};
     supply.fetch(task.begin, 0);
     load_queries();
     int lengths[2];
@@ -183,11 +183,11 @@ struct Attend {
     for (int begin = task.begin, stage = 0; begin < task.end; begin += kStageTokens, stage ^= 1) {
       wait_for_copies();
       barrier();  // this stage has arrived, and nobody still reads the other
-      if (begin + kStageTokens < task.end) supply.fetch(begin + kStageTokens, stage ^ 1);
       if (supply.need_expanding()) {
-        supply.expand(begin, stage);
+        supply.expand(begin);
         barrier();
       }
+      if (begin + kStageTokens < task.end) supply.fetch(begin + kStageTokens, stage ^ 1);
       const int position = begin + first_token();
       if (position >= warp_end) continue;
       Scores scores = {};

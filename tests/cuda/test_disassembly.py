@@ -28,9 +28,9 @@ def code():
     return dump("--dump-sass")
 
 
-def test_products_and_attention_run_on_tensor_cores(code):
-    hot = [body for name, body in code if name in ("Product", "Attend")]
-    assert len(hot) >= 24 + 6
+def test_products_adapters_and_attention_run_on_tensor_cores(code):
+    hot = [body for name, body in code if name in ("Product", "Attend", "Lower")]
+    assert len(hot) >= 42 + 6 + 1
     assert all("HMMA.16816.F32" in body for body in hot)
 
 

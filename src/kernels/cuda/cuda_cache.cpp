@@ -77,6 +77,7 @@ void CudaCache::copy_pages(std::span<const PageCopy> copies) {
 void CudaCache::stage_tokens(const Batch& batch) {
   positions_.clear();
   for (const Chunk& chunk : batch.chunks) {
+    PAGODA_CHECK(chunk.groups >= std::ssize(groups_));
     for (int at = chunk.position; at < chunk.end(); ++at) positions_.push_back(at);
   }
   staged_positions_ = queue_.stage<int>(positions_);
@@ -137,10 +138,12 @@ void CudaCache::attend(int layer, Rows qkv, Queries queries, Rows out) {
   const auto size = std::ranges::lower_bound(kHeadDims, shape_.head_dim) - kHeadDims.begin();
   auto narrow = kernels.attend_narrow[size];
   narrow.shared_bytes = attention_bytes(kNarrowRows, kHeadDims[size], own.pages.types);
-  for (const auto& [kernel, tasks] : {std::pair(kernels.attend_wide[size], plan.wide), std::pair(narrow, plan.narrow)}) {
+  for (const auto& [kernel, tasks] :
+       {std::pair(kernels.attend_wide[size], plan.wide), std::pair(narrow, plan.narrow)}) {
     if (tasks.count == 0) continue;
     queue_.launch(kernel, {shape_.kv_heads, static_cast<int>(std::bit_ceil<unsigned>(tasks.count))},
-                  {tasks.list, own.pages, own.centres, area_bytes(kHeadDims[size], own.pages.types.keys), qkv, out, partials, score_scale_, groups_[own.group].window, own.sinks.get()});
+                  {tasks.list, own.pages, own.centres, area_bytes(kHeadDims[size], own.pages.types.keys), qkv, out,
+                   partials, score_scale_, groups_[own.group].window, own.sinks.get()});
   }
   if (plan.partials == 0) return;
   queue_.launch(kernels.merge, {ceil_div(shape_.heads, kernels.merge.threads / kWarp), out.count},

@@ -168,10 +168,15 @@ struct Attend {
     if (column == 0) a.partials.log_weights[index] = max * a.score_scale + log2f(total);
   }
 
+  // A narrow block's warps each fetch the page that they work on, so they need not wait for each other.
+  static DEVICE void meet() { kWide ? barrier() : warp_barrier(); }
+
   DEVICE void attend() const {
-    const Supply supply{a.pages, a.centres, list.pages + task.first_page, task.begin, task.end, after_queries(), a.key_area_bytes};
+    const Supply supply{a.pages,         a.centres,       list.pages + task.first_page, task.begin, task.end,
+                        after_queries(), a.key_area_bytes};
     supply.fetch(task.begin, 0);
     load_queries();
+    if constexpr (!kWide) barrier();
     int lengths[2];
     UNROLLED_FOR (half, 2) {
       const int row = first_row() + 8 * half + lane_index() / 4;
@@ -182,10 +187,10 @@ struct Attend {
     State state;
     for (int begin = task.begin, stage = 0; begin < task.end; begin += kStageTokens, stage ^= 1) {
       wait_for_copies();
-      barrier();  // this stage has arrived, and nobody still reads the other
+      meet();  // this stage has arrived, and nobody still reads the other
       if (supply.need_expanding()) {
         supply.expand(begin);
-        barrier();
+        meet();
       }
       if (begin + kStageTokens < task.end) supply.fetch(begin + kStageTokens, stage ^ 1);
       const int position = begin + first_token();

@@ -148,7 +148,7 @@ struct Store {
     }
     const Octet octet = is_value ? head.octet() : without_outliers(a, head, kv_head, position);
     visit_bits(type, [&]<int kBits>() {
-      Sheet<kBits>(sheet, dim).write(slot * (dim / 8) + lane_index(), octet, head.lane_has_octet());
+      Sheet<kBits>(sheet, dim).write(slot, 8 * lane_index(), octet, head.lane_has_octet());
     });
   }
 

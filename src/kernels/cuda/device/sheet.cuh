@@ -15,31 +15,51 @@ using Octet = Pack<float, 8>;
 
 template <int kBits>
 class Sheet {
- public:
-  DEVICE Sheet(std::byte* bytes, int head_dim)
-      : codes_(reinterpret_cast<uint8_t*>(bytes)), octets_(kPageTokens * head_dim / 8) {}
+  static constexpr int kCodeBytes = kBits == 8 ? 8 : 4;  // of an octet
 
-  // In F16, plus `centre`.
-  DEVICE Words read(int octet, const Words& centre) const {
-    const float scale = cache_codec::GroupScale::value(scales()[octet / 2]);
-    const Pair both_scales = f16_pair(scale, scale);
-    const Pack<uint32_t, 2> levels = levels_of(octet);
-    const uint32_t signs = kBits == 5 ? this->signs()[octet] * 0x0100'1000U : 0;
-    Words values;
-    UNROLLED_FOR (pair, 4) {
-      // In this carrier a level counts 128ths.
-      const Pair fraction = less_zero(carried_bytes(levels[pair / 2], pair % 2, 7), 7, 1);
-      values[pair] = f16_multiply_add(fraction ^ (signs << pair & kBoth << 15), both_scales, centre[pair]);
+ public:
+  struct Coded {
+    Pack<uint32_t, kCodeBytes / 4> codes;
+    uint32_t signs;
+    int scale;
+
+    // In F16, plus `centre`.
+    DEVICE Words expanded(const Words& centre) const {
+      const float single = cache_codec::GroupScale::value(scale);
+      const Pair both = f16_pair(single, single);
+      Words values;
+      UNROLLED_FOR (pair, 4) {
+        // In this carrier a level counts 128ths.
+        const Pair fraction = less_zero(carried_bytes(levels(pair / 2), pair % 2, 7), 7, 1);
+        values[pair] = f16_multiply_add(fraction ^ (signs * 0x0100'1000U << pair & kBoth << 15), both, centre[pair]);
+      }
+      return values;
     }
-    return values;
+
+    // Four of them, each plus 128.
+    DEVICE uint32_t levels(int half) const {
+      if constexpr (kBits == 8) {
+        return codes[half];
+      } else {
+        constexpr Words kTable = nibble_table();
+        return look_up(kTable, codes[0] >> (16 * half));
+      }
+    }
+  };
+
+  DEVICE Sheet(std::byte* bytes, int head_dim) : codes_(reinterpret_cast<uint8_t*>(bytes)), groups_(head_dim >> 4) {}
+
+  DEVICE Coded read(int slot, int column) const {
+    return {load<decltype(Coded::codes)>(codes_at(slot, column)), kBits == 5 ? *signs_at(slot, column) : 0U,
+            *scale_at(slot, column)};
   }
 
   // By a whole warp, in which each two lanes have a group. Only those that are `wanted` write.
-  DEVICE void write(int octet, const Octet& values, bool wanted) const {
+  DEVICE void write(int slot, int column, const Octet& values, bool wanted) const {
     const int scale = best_scale(values);
     if (!wanted) return;
     const float inverse = inverse_of(scale);
-    Pack<uint32_t, kCodeBytes / 4> codes{};
+    decltype(Coded::codes) codes{};
     uint32_t signs = 0;
     UNROLLED_FOR (i, 8) {
       const float level = values[i] * inverse;
@@ -51,16 +71,18 @@ class Sheet {
         signs |= negative << (i % 2 * 4 + 3 - i / 2);
       }
     }
-    store(codes_ + octet * kCodeBytes, codes);
-    if constexpr (kBits == 5) this->signs()[octet] = static_cast<uint8_t>(signs);
-    if (octet % 2 == 0) scales()[octet / 2] = static_cast<uint8_t>(scale);
+    store(codes_at(slot, column), codes);
+    if constexpr (kBits == 5) *signs_at(slot, column) = static_cast<uint8_t>(signs);
+    if (column % cache_codec::kGroupChannels == 0) *scale_at(slot, column) = static_cast<uint8_t>(scale);
   }
 
  private:
-  static constexpr int kCodeBytes = kBits == 8 ? 8 : 4;  // of an octet
+  DEVICE int octet_at(int slot, int column) const { return 2 * groups_ * slot + (column >> 3); }
+  DEVICE uint8_t* after(int octet_bytes) const { return codes_ + octet_at(kPageTokens, 0) * octet_bytes; }
 
-  DEVICE uint8_t* signs() const { return codes_ + octets_ * kCodeBytes; }
-  DEVICE uint8_t* scales() const { return codes_ + octets_ * kBits; }
+  DEVICE uint8_t* codes_at(int slot, int column) const { return codes_ + octet_at(slot, column) * kCodeBytes; }
+  DEVICE uint8_t* signs_at(int slot, int column) const { return after(kCodeBytes) + octet_at(slot, column); }
+  DEVICE uint8_t* scale_at(int slot, int column) const { return after(kBits) + groups_ * slot + (column >> 4); }
 
   static constexpr Words nibble_table() {
     std::array<int8_t, 16> levels{};
@@ -69,17 +91,6 @@ class Sheet {
       levels[i] = static_cast<int8_t>(i < magnitudes.size() ? magnitudes[i] : -magnitudes[i - magnitudes.size()]);
     }
     return table_of(levels);
-  }
-
-  // Each plus 128.
-  DEVICE Pack<uint32_t, 2> levels_of(int octet) const {
-    if constexpr (kBits == 8) {
-      return load<Pack<uint32_t, 2>>(codes_ + octet * kCodeBytes);
-    } else {
-      constexpr Words kTable = nibble_table();
-      const auto nibbles = load<uint32_t>(codes_ + octet * kCodeBytes);
-      return {{look_up(kTable, nibbles), look_up(kTable, nibbles >> 16)}};
-    }
   }
 
   struct Magnitude {
@@ -131,7 +142,7 @@ class Sheet {
   }
 
   uint8_t* codes_;
-  int octets_;
+  int groups_;  // of a token
 };
 
 // Calls `visit.operator()<bits>()` for a quantised type.

@@ -15,11 +15,14 @@ DEVICE std::byte* piece_at(std::byte* rows, int row, int piece) {
   return rows + row * 2 * kDim + (piece ^ (row & 7)) * 16;
 }
 
+// A warp works on the same page of every stage, alone or with others. A thread has one piece of some of its tokens.
 template <int kDim, int kThreads>
 struct Stages {
   static constexpr int kTokens = stage_tokens(kDim);
   static constexpr int kPieces = kDim / 8;  // of a row
   static constexpr int kPages = kTokens / kPageTokens;
+  static constexpr int kPageThreads = kThreads / kPages;
+  static constexpr int kRounds = kPageTokens * kPieces / kPageThreads;
   static constexpr int kTileBytes = kTokens * 2 * kDim;
   static constexpr int kKeys = 0, kValues = 1;  // the sides
 
@@ -39,64 +42,78 @@ struct Stages {
   }
 
   DEVICE void fetch(int begin, int stage) const {
-    UNROLLED_FOR (side, 2) has_codes(type(side)) ? fetch_sheets(side, begin) : fetch_tile(side, begin, stage);
+    const int position = begin + page() * kPageTokens;
+    const PageId id = table[static_cast<unsigned>(least(position, task_end - 1) - task_begin) / kPageTokens];
+    UNROLLED_FOR (side, 2) {
+      const std::byte* sheet = pages.keys(id, block_x()) + side * pages.key_bytes;
+      if (!has_codes(type(side))) {
+        fetch_tile(sheet, task_end - position, tile(side, stage));
+      } else if (position < task_end) {
+        fetch_sheet(sheet, side);
+      }
+    }
   }
 
   // Once the stage has arrived. After a barrier the tiles are ready, and the next stage may be fetched.
   DEVICE void expand(int begin) const {
-    UNROLLED_FOR (side, 2) {
-      if (has_codes(type(side))) visit_bits(type(side), [&]<int kBits>() { expand_side<kBits>(side, begin); });
+    Words first_centre{}, centre{};
+    if (centres.values) {
+      const int position = least(begin + page() * kPageTokens, task_end - 1);
+      first_centre =
+          load<Words>(centres.of(position + (position == 0 ? slot(0) : 0), block_x(), pages.shape) + column());
+      centre = load<Words>(centres.of(position | 1, block_x(), pages.shape) + column());
+    }
+    // The values go first, while the centres arrive.
+    if (has_codes(type(kValues))) visit_bits(type(kValues), [&]<int kBits>() { expand_side<kBits>(kValues, {}, {}); });
+    if (has_codes(type(kKeys))) {
+      visit_bits(type(kKeys), [&]<int kBits>() { expand_side<kBits>(kKeys, first_centre, centre); });
     }
   }
 
  private:
-  DEVICE std::byte* area(int side) const { return memory + side * key_area_bytes; }
-
-  DEVICE const std::byte* sheet_in_page(int side, int position) const {
-    const PageId page = table[static_cast<unsigned>(position - task_begin) / kPageTokens];
-    return pages.keys(page, block_x()) + side * pages.key_bytes;
+  static DEVICE int page() { return warp_index() & (kPages - 1); }
+  static DEVICE unsigned place() { return static_cast<unsigned>(warp_index()) / kPages * kWarp + lane_index(); }
+  static DEVICE int piece() { return place() % kPieces; }
+  static DEVICE int slot(int round) { return round * (kPageThreads / kPieces) + place() % kPageThreads / kPieces; }
+  static DEVICE std::byte* own_piece(std::byte* tile, int round) {
+    return piece_at<kDim>(tile + page() * (kTileBytes / kPages), slot(round), piece());
   }
 
+  // Where a head is padded, its last piece stands in.
+  DEVICE int column() const { return least(8 * piece(), pages.shape.head_dim - 8); }
+
+  DEVICE std::byte* area(int side) const { return memory + side * key_area_bytes; }
   DEVICE int bytes_of(int side) const { return side == kKeys ? pages.key_bytes : pages.value_bytes; }
-  DEVICE std::byte* sheet_in_stage(int side, int page) const { return area(side) + kTileBytes + page * bytes_of(side); }
+  DEVICE std::byte* landing(int side) const { return area(side) + kTileBytes + page() * bytes_of(side); }
 
   // What lies past the task's end may be anything, so zeros take its place.
-  DEVICE void fetch_tile(int side, int begin, int stage) const {
-    const int dim = pages.shape.head_dim, piece = thread_index() % kPieces;
-    UNROLLED_FOR (round, kTokens * kPieces / kThreads) {
-      const int token = round * (kThreads / kPieces) + thread_index() / kPieces;
-      const bool wanted = begin + token < task_end && 8 * piece < dim;
-      const int offset = wanted ? (token % kPageTokens * dim + 8 * piece) * 2 : 0;
-      copy_async(piece_at<kDim>(tile(side, stage), token, piece),
-                 sheet_in_page(side, wanted ? begin + token : begin) + offset, wanted);
+  DEVICE void fetch_tile(const std::byte* sheet, int tokens, std::byte* tile) const {
+    UNROLLED_FOR (round, kRounds) {
+      const std::byte* from = sheet + static_cast<unsigned>(slot(round) * pages.shape.head_dim + column()) * 2;
+      copy_async(own_piece(tile, round), from, slot(round) < tokens);
     }
   }
 
-  DEVICE void fetch_sheets(int side, int begin) const {
-    static_assert(kPages <= kThreads / kWarp);
-    const int page = warp_index(), position = begin + page * kPageTokens;
-    if (page >= kPages || position >= task_end) return;
-    const std::byte* from = sheet_in_page(side, position);
-    for (int at = 16 * lane_index(); at < bytes_of(side); at += 16 * kWarp) {
-      copy_async(sheet_in_stage(side, page) + at, from + at, true);
+  DEVICE void fetch_sheet(const std::byte* sheet, int side) const {
+    constexpr int kMostPieces = sheet_bytes(kDim, CacheType::kQ8_0) / 16;
+    UNROLLED_FOR (round, (kMostPieces + kPageThreads - 1) / kPageThreads) {
+      const int at = 16 * (round * kPageThreads + place());
+      if (at < bytes_of(side)) copy_async(landing(side) + at, sheet + at, true);
     }
   }
 
-  // With no branch on what is wanted, the loads of all rounds go together. All bytes decode, and none are outside the
-  // area.
+  // Past the task's end, any bytes will do: such scores are masked, and all values are finite.
   template <int kBits>
-  DEVICE void expand_side(int side, int begin) const {
-    const int dim = pages.shape.head_dim, piece = thread_index() % kPieces, own_piece = least(piece, dim / 8 - 1);
-    UNROLLED_FOR (round, kTokens * kPieces / kThreads) {
-      const int token = round * (kThreads / kPieces) + thread_index() / kPieces;
-      Words centre{};
-      if (side == kKeys && centres.values) {
-        centre = load<Words>(centres.of(least(begin + token, task_end - 1), block_x(), pages.shape) + 8 * own_piece);
+  DEVICE void expand_side(int side, const Words& first_centre, const Words& centre) const {
+    constexpr int kAtOnce = kRounds < 4 ? kRounds : 4;  // since no load may pass a store
+    const Sheet<kBits> sheet(landing(side), pages.shape.head_dim);
+    UNROLLED_FOR (batch, kRounds / kAtOnce) {
+      typename Sheet<kBits>::Coded coded[kAtOnce];
+      UNROLLED_FOR (i, kAtOnce) coded[i] = sheet.read(slot(batch * kAtOnce + i), column());
+      UNROLLED_FOR (i, kAtOnce) {
+        const int round = batch * kAtOnce + i;
+        store(own_piece(area(side), round), coded[i].expanded(round == 0 ? first_centre : centre));
       }
-      const Sheet<kBits> sheet(sheet_in_stage(side, token / kPageTokens), dim);
-      const Words values = sheet.read(token % kPageTokens * (dim / 8) + own_piece, centre);
-      const bool wanted = begin + token < task_end && piece == own_piece;
-      store(piece_at<kDim>(area(side), token, piece), wanted ? values : Words{});
     }
   }
 };

@@ -83,7 +83,7 @@ class KvCache {
   virtual void begin_step(const Batch& batch) = 0;
 
   // A row of `qkv` holds a token's query heads, then its key heads, then its value heads. Normalises and rotates
-  // each query in place, and each key, and writes keys and values to their pages. It may overwrite them in `qkv`.
+  // each query and key, and writes keys and values to their pages. Afterwards only `attend` can make sense of `qkv`.
   virtual void store(int layer, Rows qkv, const Norm& query_norm, const Norm& key_norm) = 0;
 
   // Causal attention. `out` gets a row for each of `queries`.

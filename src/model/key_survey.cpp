@@ -17,8 +17,9 @@ constexpr int kSinkTokens = 4;  // the first few, whose keys are unlike the rest
 // Past the bytes and special tokens, a vocabulary's first entries are the most common pieces of text.
 constexpr int kFirstToken = 300, kTokenRange = 3700;
 
-// So few tokens cannot tell small differences between channels, and balancing those does harm.
-constexpr float kIgnoredImbalance = 1.5F;
+// So few tokens cannot tell small differences between channels, and balancing those does harm. From this ratio the
+// correction sets in, and at twice this it is whole.
+constexpr float kIgnoredImbalance = 2;
 constexpr float kGreatestBalance = 256;
 constexpr float kLeastPower = 1e-12F;
 
@@ -76,8 +77,8 @@ void flatten(std::span<float> ratios) {
   std::ranges::sort(sorted);
   for (float& ratio : ratios) {
     ratio /= sorted[sorted.size() / 2];
-    ratio /= std::clamp(ratio, 1 / kIgnoredImbalance, kIgnoredImbalance);
-    ratio = std::clamp(ratio, 1 / kGreatestBalance, kGreatestBalance);
+    const float strength = std::clamp(std::abs(std::log2(ratio)) - std::log2(kIgnoredImbalance), 0.0F, 1.0F);
+    ratio = std::clamp(std::pow(ratio, strength), 1 / kGreatestBalance, kGreatestBalance);
   }
 }
 

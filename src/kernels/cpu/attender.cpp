@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kTeamRows = 96;     // that share one read of the keys and values, and still fit the L2 cache
 constexpr int kTasksAThread = 4;  // the fewest that keep threads evenly busy
+constexpr int kRowsAhead = 4;
 
 constexpr float kLog2E = std::numbers::log2e_v<float>;
 
@@ -36,12 +37,15 @@ void Attender::attend(const Job& job) {
 std::span<QueryRow> Attender::load_rows(const Job& job, const AttentionPlan::Team& team, int kv_head, int thread) {
   const size_t count = team.queries.size() * query_heads_;
   const std::span rows(workspaces_[thread].rows.reserve<QueryRow>(count), count);
-  QueryRow* row = rows.data();
-  for (const AttentionPlan::Query& query : team.queries) {
-    for (int head = kv_head * query_heads_; head < (kv_head + 1) * query_heads_; ++head, ++row) {
-      kernels_.load_query(job.heads[kv_head], job.qkv[query.in_row] + head * shape_.head_dim, score_scale_, *row);
-      row->sight = query.sight;
-    }
+  const auto source_of = [&](size_t row) {
+    return job.qkv[team.queries[row / query_heads_].in_row] + head_of(kv_head, row) * shape_.head_dim;
+  };
+  for (size_t row = 0; row < count; ++row) {
+    if (row + kRowsAhead < count) prefetch(source_of(row + kRowsAhead), shape_.head_dim * sizeof(float));
+    const AttentionPlan::Query& query = team.queries[row / query_heads_];
+    kernels_.load_query(job.heads[kv_head], {source_of(row), job.query_norm, job.turns.of_token(query.in_row)},
+                        score_scale_, rows[row]);
+    rows[row].sight = query.sight;
   }
   return rows;
 }
@@ -67,8 +71,12 @@ void Attender::attend_whole(const Job& job) {
         kernels_.merge(totals[row], rows[row].partial, segment == sight.first_segment(), shape_.head_dim);
       }
     }
-    for (int row = 0; row < std::ssize(rows); ++row) {
-      finish(job, team.queries[row / query_heads_], kv_head * query_heads_ + row % query_heads_, totals[row]);
+    for (size_t row = 0; row < rows.size(); ++row) {
+      if (const size_t ahead = row + kRowsAhead; ahead < rows.size()) {
+        prefetch(job.out[team.queries[ahead / query_heads_].out_row] + head_of(kv_head, ahead) * shape_.head_dim,
+                 shape_.head_dim * sizeof(float));
+      }
+      finish(job, team.queries[row / query_heads_], head_of(kv_head, row), totals[row]);
     }
   });
 }
@@ -89,9 +97,8 @@ void Attender::attend_split(const Job& job) {
     kernels_.attend_segment(job.heads[kv_head], segment, job.turns.of_span(segment), rows);
     for (int row = 0; row < std::ssize(rows); ++row) {
       if (!rows[row].sight.overlaps(segment * kSegmentTokens, kSegmentTokens)) continue;
-      const int head = kv_head * query_heads_ + row % query_heads_;
-      kernels_.merge(partial_of(team.queries[row / query_heads_], head, segment), rows[row].partial, true,
-                     shape_.head_dim);
+      kernels_.merge(partial_of(team.queries[row / query_heads_], head_of(kv_head, row), segment), rows[row].partial,
+                     true, shape_.head_dim);
     }
   });
   pool_.run(shape_.heads, [&](int head, int /*thread*/) {

@@ -10,11 +10,17 @@
 
 namespace pagoda::cpu {
 
+// The CPU does not foresee reads that jump from row to row.
+inline void prefetch(const void* first, size_t bytes) {
+  for (size_t at = 0; at < bytes; at += kCacheLineBytes) __builtin_prefetch(static_cast<const std::byte*>(first) + at);
+}
+
 class Attender {
  public:
   struct Job {
     std::span<const KvHead> heads;
     std::span<const float> sinks;  // none, or one a query head
+    const Norm& query_norm;
     const TurnTable& turns;
     const AttentionPlan& plan;
     Rows qkv;
@@ -31,6 +37,8 @@ class Attender {
     Scratch rows;
     Scratch totals;
   };
+
+  int head_of(int kv_head, size_t row) const { return kv_head * query_heads_ + static_cast<int>(row) % query_heads_; }
 
   std::span<QueryRow> load_rows(const Job& job, const AttentionPlan::Team& team, int kv_head, int thread);
   void finish(const Job& job, const AttentionPlan::Query& query, int head, const PartialAttention& total) const;

@@ -23,6 +23,13 @@ struct Turns {
   bool interleaved = false;
 };
 
+// A query or a key as it was projected, with what is still to be done to it.
+struct RawHead {
+  const float* values;
+  const Norm& norm;
+  Turns turns;
+};
+
 // One KV head of one layer. In each page its keys come first, and then its values.
 struct KvHead {
   PageColumn pages;
@@ -63,21 +70,20 @@ struct alignas(64) QueryRow {
   PartialAttention partial;
 
   Sight sight;
-  const float* query;
   float score_scale;   // of `query`
   float word_scale;    // of `words`
   float weight_scale;  // of `weights`
   float first_offset;  // what the score of key 0 gains from having a centre of its own
+
+  alignas(64) float query[kMaxHeadDim];  // kept only if keys are quantised
 };
 
 struct AttentionKernels {
-  // Normalises and rotates a query or a key in place.
-  void (*prepare)(float* head, int head_dim, const Norm& norm, Turns turns);
-
   // `span` is RoPE in the middle of the token's span. Threads must not store to the same head's page at once.
-  void (*store_token)(const KvHead& head, float* key, const float* value, Turns span, PageId page, int position);
+  void (*store_token)(const KvHead& head, const RawHead& key, const float* value, Turns span, PageId page,
+                      int position);
 
-  void (*load_query)(const KvHead& head, const float* query, float score_scale, QueryRow& row);
+  void (*load_query)(const KvHead& head, const RawHead& query, float score_scale, QueryRow& row);
 
   // Leaves each row's attention over one segment in its `partial`. Neighbouring rows read shared pages once.
   void (*attend_segment)(const KvHead& head, int segment, Turns span, std::span<QueryRow> rows);

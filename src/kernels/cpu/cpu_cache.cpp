@@ -24,6 +24,7 @@ class CpuCache final : public KvCache {
         pool_(pool),
         attender_(spec_.shape, spec_.score_scale, kernels_, pool),
         turns_(spec_.ropes.begin(), spec_.ropes.end()),
+        query_norms_(spec_.layers.size()),
         groups_(std::ranges::max(spec_.layers, {}, &LayerAttention::group).group + 1) {
     for (LayerAttention& layer : spec_.layers) add_heads(layer);
     for (size_t head = 0; head < heads_.size(); ++head) {
@@ -44,29 +45,12 @@ class CpuCache final : public KvCache {
     });
   }
 
+  // Queries are left as they are until they are read for attention.
   void store(int layer, Rows qkv, const Norm& query_norm, const Norm& key_norm) override {
-    const AttentionShape& shape = spec_.shape;
-    const TurnTable& turns = turns_[spec_.layers[layer].rope];
-    const std::vector<PageId>& pages = groups_[spec_.layers[layer].group].pages;
-    const auto store_head = [&](int token, int kv_head) {
-      const int query_heads = shape.heads / shape.kv_heads, position = positions_[token];
-      for (int head = kv_head * query_heads; head < (kv_head + 1) * query_heads; ++head) {
-        kernels_.prepare(qkv[token] + head * shape.head_dim, shape.head_dim, query_norm, turns.of_token(token));
-      }
-      float* key = qkv[token] + (shape.heads + kv_head) * shape.head_dim;
-      kernels_.prepare(key, shape.head_dim, key_norm, turns.of_token(token));
-      kernels_.store_token(heads_of(layer)[kv_head], key, key + shape.kv_heads * shape.head_dim,
-                           turns.of_span(position / kSegmentTokens), pages[token], position);
-    };
-    // Whole rows are the quickest to read, but a few tokens are too few to share out.
-    const int runs = static_cast<int>(run_starts_.size()) - 1;
-    const int task_heads = runs > 2 * pool_.threads() ? shape.kv_heads : 1, head_tasks = shape.kv_heads / task_heads;
-    pool_.run(runs * head_tasks, [&](int task, int /*thread*/) {
-      const int run = task / head_tasks, first_head = task % head_tasks;
-      for (int token = run_starts_[run]; token < run_starts_[run + 1]; ++token) {
-        for (int head = first_head; head < first_head + task_heads; ++head) store_head(token, head);
-      }
-    });
+    query_norms_[layer] = query_norm;
+    const int kv_heads = spec_.shape.kv_heads;
+    pool_.run(static_cast<int>(run_starts_.size() - 1) * kv_heads,
+              [&](int task, int /*thread*/) { store_run(layer, task / kv_heads, task % kv_heads, qkv, key_norm); });
   }
 
   void attend(int layer, Rows qkv, Queries queries, Rows out) override {
@@ -74,7 +58,8 @@ class CpuCache final : public KvCache {
     Group& group = groups_[attention.group];
     if (group.planned != queries) group.plan.make(*batch_, queries, attention, attender_.max_team_queries());
     group.planned = queries;
-    attender_.attend({heads_of(layer), attention.sinks, turns_[attention.rope], group.plan, qkv, out});
+    attender_.attend(
+        {heads_of(layer), attention.sinks, query_norms_[layer], turns_[attention.rope], group.plan, qkv, out});
   }
 
  private:
@@ -139,6 +124,26 @@ class CpuCache final : public KvCache {
     }
   }
 
+  // Meanwhile it fetches the rows and the page for the next head, which is most likely this thread's next task.
+  void store_run(int layer, int run, int kv_head, Rows qkv, const Norm& key_norm) {
+    const AttentionShape& shape = spec_.shape;
+    const KvHead& head = heads_of(layer)[kv_head];
+    const TurnTable& turns = turns_[spec_.layers[layer].rope];
+    const std::vector<PageId>& pages = groups_[spec_.layers[layer].group].pages;
+    const size_t slot_bytes = head_bytes(shape.head_dim, spec_.types) / kPageTokens;
+    for (int token = run_starts_[run]; token < run_starts_[run + 1]; ++token) {
+      const int position = positions_[token];
+      const float* key = qkv[token] + (shape.heads + kv_head) * shape.head_dim;
+      const float* value = key + shape.kv_heads * shape.head_dim;
+      if (kv_head + 1 < shape.kv_heads) {
+        for (const float* source : {key, value}) prefetch(source + shape.head_dim, shape.head_dim * sizeof(float));
+        prefetch(head.next_pages[pages[token]] + position % kPageTokens * slot_bytes, slot_bytes);
+      }
+      kernels_.store_token(head, {key, key_norm, turns.of_token(token)}, value,
+                           turns.of_span(position / kSegmentTokens), pages[token], position);
+    }
+  }
+
   CacheSpec spec_;
   CpuArena& arena_;
   AttentionKernels kernels_;
@@ -148,8 +153,9 @@ class CpuCache final : public KvCache {
   std::vector<TurnTable> turns_;  // one a rope
 
   const Batch* batch_ = nullptr;
-  std::vector<int> positions_;   // of its tokens
-  std::vector<int> run_starts_;  // and the end of the last
+  std::vector<int> positions_;     // of its tokens
+  std::vector<int> run_starts_;    // and the end of the last
+  std::vector<Norm> query_norms_;  // one a layer
   std::vector<Group> groups_;
 };
 

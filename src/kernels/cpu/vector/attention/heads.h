@@ -15,35 +15,47 @@ namespace pagoda::cpu::PAGODA_ISA {
 
 inline constexpr int kSquareVectors = kSquareChannels / kLanes;
 
-inline void rotate(float* head, int head_dim, Turns turns) {
+template <int kWidth = kLanes>
+HWY_INLINE void rotate(float* head, int head_dim, Turns turns) {
   if (!turns.values) return;
-  constexpr hn::FixedTag<float, 8> kEight;  // half a head is a multiple of this
   const int pairs = head_dim / 2;
-  for (int i = 0; i < pairs; i += 8) {
-    const auto cosine = hn::LoadU(kEight, turns.values + i);
-    const auto sine = hn::LoadU(kEight, turns.values + pairs + i);
-    auto x = hn::LoadU(kEight, head + i);
-    auto y = hn::LoadU(kEight, head + pairs + i);
-    if (turns.interleaved) hn::LoadInterleaved2(kEight, head + 2 * i, x, y);
+  if constexpr (kWidth > 8) {
+    if (pairs % kWidth != 0) return rotate<8>(head, head_dim, turns);
+  }
+  constexpr hn::FixedTag<float, kWidth> kPairs;
+  for (int i = 0; i < pairs; i += kWidth) {
+    const auto cosine = hn::LoadU(kPairs, turns.values + i);
+    const auto sine = hn::LoadU(kPairs, turns.values + pairs + i);
+    auto x = hn::LoadU(kPairs, head + i);
+    auto y = hn::LoadU(kPairs, head + pairs + i);
+    if (turns.interleaved) hn::LoadInterleaved2(kPairs, head + 2 * i, x, y);
     const auto turned_x = hn::NegMulAdd(y, sine, hn::Mul(x, cosine));
     const auto turned_y = hn::MulAdd(x, sine, hn::Mul(y, cosine));
     if (turns.interleaved) {
-      hn::StoreInterleaved2(turned_x, turned_y, kEight, head + 2 * i);
+      hn::StoreInterleaved2(turned_x, turned_y, kPairs, head + 2 * i);
     } else {
-      hn::StoreU(turned_x, kEight, head + i);
-      hn::StoreU(turned_y, kEight, head + pairs + i);
+      hn::StoreU(turned_x, kPairs, head + i);
+      hn::StoreU(turned_y, kPairs, head + pairs + i);
     }
   }
 }
 
-inline void prepare(float* head, int head_dim, const Norm& norm, Turns turns) {
-  if (norm.scales) normalize(head, head_dim, norm, head);
-  rotate(head, head_dim, turns);
+HWY_INLINE void copy_head(const float* from, int head_dim, float* to) {
+  for (int i = 0; i < head_dim; i += kLanes) store(load(from + i), to + i);
+}
+
+inline void prepare(const RawHead& head, int head_dim, float* out) {
+  if (head.norm.scales) {
+    normalize(head.values, head_dim, head.norm, out);
+  } else {
+    copy_head(head.values, head_dim, out);
+  }
+  rotate(out, head_dim, head.turns);
 }
 
 // The centre of a span's quantised keys.
 inline void find_centre(const KvHead& head, Turns span, float* centre) {
-  std::copy_n(head.mean, head.head_dim, centre);
+  copy_head(head.mean, head.head_dim, centre);
   rotate(centre, head.head_dim, span);
 }
 
@@ -130,15 +142,15 @@ inline void mix_channels(float* head, int head_dim) {
   }
 }
 
-inline void load_query(const KvHead& head, const float* query, float score_scale, QueryRow& row) {
+inline void load_query(const KvHead& head, const RawHead& raw, float score_scale, QueryRow& row) {
   const int head_dim = head.head_dim;
-  row.query = query;
-  row.score_scale = score_scale;
-  float mixed[kMaxHeadDim];
+  alignas(64) float query[kMaxHeadDim];
+  prepare(raw, head_dim, query);
   if (head.balance) {
-    for (int i = 0; i < head_dim; i += kLanes) store(hn::Mul(load(query + i), load(head.balance + i)), mixed + i);
-    mix_channels(mixed, head_dim);
-    query = mixed;
+    copy_head(query, head_dim, row.query);
+    row.score_scale = score_scale;
+    for (int i = 0; i < head_dim; i += kLanes) store(hn::Mul(load(query + i), load(head.balance + i)), query + i);
+    mix_channels(query, head_dim);
   }
   const float scale = std::max(least_scale<Side::kKeys>(query, head_dim), WordScale::value(0));
   round_to_words(query, head_dim, kFullWord / scale, row.words);

@@ -4,6 +4,6 @@
 
 namespace pagoda::cpu::PAGODA_ISA {
 
-AttentionKernels attention_kernels() { return {prepare, store_token, load_query, attend_segment, merge, finish}; }
+AttentionKernels attention_kernels() { return {store_token, load_query, attend_segment, merge, finish}; }
 
 }  // namespace pagoda::cpu::PAGODA_ISA

@@ -114,8 +114,7 @@ inline void merge(PartialAttention& total, const PartialAttention& next, bool is
   if (is_first) {
     total.max = next.max;
     store(load(next.weights), total.weights);
-    for (int i = 0; i < head_dim; i += kLanes) store(load(next.values + i), total.values + i);
-    return;
+    return copy_head(next.values, head_dim, total.values);
   }
   const float max = std::max(total.max, next.max);
   const Floats total_scale = exp2(splat(total.max - max));

@@ -128,8 +128,11 @@ void write_side(CacheType type, const float* head, int head_dim, std::byte* side
   }
 }
 
-inline void store_token(const KvHead& head, float* key, const float* value, Turns span, PageId page, int position) {
+inline void store_token(const KvHead& head, const RawHead& raw, const float* value, Turns span, PageId page,
+                        int position) {
   const int head_dim = head.head_dim, slot = position % kPageTokens;
+  alignas(64) float key[kMaxHeadDim];
+  prepare(raw, head_dim, key);
   if (head.balance) {
     float span_centre[kMaxHeadDim];
     find_centre(head, span, span_centre);

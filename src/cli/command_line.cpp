@@ -7,6 +7,8 @@
 
 #include "base/names.h"
 #include "cli/config_file.h"
+#include "cli/inspect_command.h"
+#include "cli/plan_command.h"
 #include "cli/llama_spellings.h"
 #include "cli/manual.h"
 #include "cli/quality_command.h"
@@ -15,6 +17,7 @@
 #include "cli/usage_command.h"
 #include "cli/user_command.h"
 #include "formats/locate.h"
+#include "model/checkpoint.h"
 
 namespace pagoda {
 namespace {
@@ -72,7 +75,7 @@ void add_quality(CLI::App& app, Source& flags, QualityOptions& options) {
 void add_pull(CLI::App& app, std::string& model) {
   CLI::App& command = *app.add_subcommand("pull", "Download a model, and print its path");
   command.add_option("MODEL", model, "org/name or org/name:Q4_K_M")->required()->type_name("");
-  command.callback([&] { fmt::print("{}\n", locate_model(model).path.string()); });
+  command.callback([&] { fmt::print("{}\n", locate_model(model, read_checkpoint_headers).path.string()); });
 }
 
 // Of the innermost command that was named.
@@ -108,6 +111,8 @@ int run_command_line(int argc, const char* const* argv) {
   QualityOptions quality;
   add_serve(app, flags, config_file);
   add_pull(app, model_to_pull);
+  add_inspect_command(app);
+  add_plan_command(app);
   add_quality(app, flags, quality);
   app.add_subcommand("man", "Print the man page")->callback([&] { fmt::print("{}", manual_page(app)); });
   add_user_command(app);

@@ -49,37 +49,56 @@ std::string own_name(const fs::path& path) {
   return (full.has_filename() ? full : full.parent_path()).filename().string();
 }
 
-LocatedModel from_hub(std::string_view model, const hub::ModelName& name) {
+template <class Action>
+auto on_hub(std::string_view model, const Action& action) {
   try {
-    return {hub::pull(hub::settings_from_environment(), name), std::string(model)};
+    return action(hub::settings_from_environment());
   } catch (const hub::NetworkError& error) {
     throw Error("{}: no such file or folder, and not in the cache; {}, so check the network", model, error.what());
   } catch (const fs::filesystem_error& error) {
     throw Error("{}: {}: {}; HF_HOME chooses another place for the cache", model, error.path1().string(),
                 error.code().message());
   } catch (const Error& error) {
+    if (std::string_view(error.what()).starts_with(model)) throw;
     throw Error("{}: {}", model, error.what());
   }
 }
 
-}  // namespace
+struct Place {
+  std::string name;
+  std::optional<hub::ModelName> on_hub;  // none for a path
+};
 
-LocatedModel locate_model(std::string_view model) {
+Place place_of(std::string_view model) {
   if (model.empty()) throw Error("MODEL is empty; give a folder, a GGUF file or a hub name such as org/name");
   const fs::path path(model);
   std::error_code failure;
-  if (fs::exists(fs::status(path, failure))) return {path, own_name(path)};
+  if (fs::exists(fs::status(path, failure))) return {own_name(path)};
 
   for (const std::string_view prefix : kHubPrefixes) {
     if (!model.starts_with(prefix)) continue;
     const std::string_view rest = model.substr(prefix.size());
-    if (const auto name = parse_hub_name(rest)) return from_hub(rest, *name);
+    if (const auto name = parse_hub_name(rest)) return {std::string(rest), name};
   }
   const auto name = parse_hub_name(model);
-  if (name && !looks_local(name->repository)) return from_hub(model, *name);
+  if (name && !looks_local(name->repository)) return {std::string(model), name};
   throw Error("{}: {}; {}", model, failure.message(),
               name ? fmt::format("for the model of that name on the hub, write hf.co/{}", model)
                    : "give a folder, a GGUF file, or a hub name such as org/name or org/name:Q4_K_M");
+}
+
+}  // namespace
+
+LocatedModel locate_model(std::string_view model, const ModelCheck& check) {
+  const Place place = place_of(model);
+  const auto pull = [&](const hub::Settings& settings) { return hub::pull(settings, *place.on_hub, check); };
+  return {place.on_hub ? on_hub(place.name, pull) : fs::path(model), place.name};
+}
+
+PeekedModel peek_model(std::string_view model) {
+  const Place place = place_of(model);
+  const auto peek = [&](const hub::Settings& settings) { return hub::peek(settings, *place.on_hub); };
+  return {place.on_hub ? on_hub(place.name, peek) : std::make_unique<ModelFiles>(model), place.name};
 }
 
 }  // namespace pagoda

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
+
+#include "formats/model_files.h"
 
 namespace pagoda {
 
@@ -13,7 +16,15 @@ struct LocatedModel {
 };
 
 // `model` is a folder, a GGUF file, `org/name` or `org/name:Q4_K_M`. What the hub has and Hugging Face's cache lacks
-// is downloaded, with progress on standard error.
-LocatedModel locate_model(std::string_view model);
+// is downloaded, with progress on standard error, once `check` has passed its headers.
+LocatedModel locate_model(std::string_view model, const ModelCheck& check);
+
+struct PeekedModel {
+  std::unique_ptr<ModelFiles> files;
+  std::string name;
+};
+
+// The same without a download: of a model that is only on the hub, the settings and headers are fetched.
+PeekedModel peek_model(std::string_view model);
 
 }  // namespace pagoda

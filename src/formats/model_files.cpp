@@ -137,8 +137,12 @@ const ModelFiles::Tensors& ModelFiles::tensors() const { return contents_->index
 
 bool ModelFiles::has_values() const { return !contents_->files.empty() && contents_->files.front()->mapped(); }
 
-void ModelFiles::expect_weights() const {
+void ModelFiles::expect_readable_types() const {
   gguf() ? refuse_unsupported_gguf_types(*this) : refuse_quantised_safetensors(*this);
+}
+
+void ModelFiles::expect_weights() const {
+  expect_readable_types();
   if (!contents_->index.cut_off.empty()) throw Error("{}", contents_->index.cut_off);
   if (!contents_->bare_config.empty()) {
     throw Error("{}: this file holds no weights; give the model's folder or a GGUF file", path().string());

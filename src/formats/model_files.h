@@ -40,7 +40,9 @@ class ModelFiles {
   const Tensors& tensors() const;  // those that are whole, and of a type that we have
   bool has_values() const;         // on the hub, tensors have only their types and shapes
 
-  // Throws an Error that says what is amiss, unless there are weights, whole and stored in a way that we can read.
+  // These throw an Error that says what is amiss: unless any weights are stored in a way that we can read, and unless
+  // they are also there, and whole.
+  void expect_readable_types() const;
   void expect_weights() const;
 
   // Null for a folder.
@@ -59,5 +61,8 @@ class ModelFiles {
   struct Contents;
   std::unique_ptr<Contents> contents_;
 };
+
+// Throws an Error if the model is of no use. It may get files that have no values.
+using ModelCheck = std::function<void(const ModelFiles&)>;
 
 }  // namespace pagoda

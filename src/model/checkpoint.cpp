@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/names.h"
 #include "formats/model_files.h"
 #include "formats/pooling.h"
 #include "kernels/codec.h"
@@ -102,6 +103,13 @@ void quantize_on_load(Checkpoint& checkpoint, DType type) {
   checkpoint.conversions.layers = type;
   if (checkpoint.architecture.norm == NormKind::kLayer) return;  // the output stays in floats
   checkpoint.conversions.embedding = checkpoint.conversions.output = DType::kQ8_0;
+}
+
+DType parse_weight_type(std::string_view text) {
+  for (const DType type : {DType::kQ8_0, DType::kQ4_0}) {
+    if (lower_case(text) == lower_case(info(type).name)) return type;
+  }
+  throw Error("'{}' is not a type that weights can be quantised to; write q8_0 or q4_0", text);
 }
 
 }  // namespace pagoda

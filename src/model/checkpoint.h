@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "base/sampling.h"
@@ -75,5 +76,8 @@ void widen_output_after_layer_norm(Checkpoint& checkpoint);
 
 // Has the layers' float matrices loaded as Q8_0 or Q4_0, and the embedding and output as Q8_0.
 void quantize_on_load(Checkpoint& checkpoint, DType type);
+
+// "q8_0" or "q4_0", in any letter case. Throws Error.
+DType parse_weight_type(std::string_view text);
 
 }  // namespace pagoda

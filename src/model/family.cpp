@@ -122,7 +122,7 @@ constexpr Spelling gemma3_in_folder() {
     "query_pre_attn_scalar": 256, "max_position_embeddings": 131072, "tie_word_embeddings": true,
     "sliding_window": 4096, "sliding_window_pattern": 6, "rope_theta": 1e6})");
   spelling.keys.activation = "hidden_activation";
-  spelling.tensors.roots = {"language_model.model.", "model.language_model.", "model."};
+  spelling.tensors.roots = {"model.", "language_model.model.", "model.language_model."};
   spelling.tensors.not_text = {"vision_tower.", "multi_modal_projector."};
   spelling.tensors.after_attention_norm = "post_attention_layernorm";
   spelling.tensors.ffn_norm = "pre_feedforward_layernorm";
@@ -270,6 +270,11 @@ Config settings_of(const ModelFiles& files, const Family& family) {
   const Config all = files.gguf() ? Config::of_gguf(files, fmt::format("{}.", family.gguf_name))
                                   : Config::of_json(files, "config.json");
   return (all.has("text_config") ? all.section("text_config") : all).with_defaults(spelling_of(files, family).defaults);
+}
+
+bool is_not_text(const TensorNames& names, std::string_view tensor) {
+  return std::ranges::any_of(names.not_text,
+                             [&](std::string_view part) { return !part.empty() && tensor.find(part) != tensor.npos; });
 }
 
 bool is_buffer(std::string_view tensor) {

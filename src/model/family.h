@@ -24,7 +24,7 @@ enum class ExpertLayout {
 // Without ".weight" or ".bias". A name is empty where no model of this spelling has the tensor.
 struct TensorNames {
   std::array<std::string_view, 3> roots;     // files may put one of these before every name but the output's
-  std::array<std::string_view, 2> not_text;  // found in the names of an image encoder's tensors, which we leave out
+  std::array<std::string_view, 2> not_text;  // parts of the names of an image encoder's tensors
   std::string_view embedding, positions, final_norm, output;
   std::string_view layer;  // then the layer's number, a dot, and one of the names below
   std::string_view attention_norm, query, key, value, fused_qkv, query_norm, key_norm, attention_out;
@@ -84,6 +84,9 @@ const Spelling& spelling_of(const ModelFiles& files, const Family& family);
 
 // The settings of the text model, with the family's defaults.
 Config settings_of(const ModelFiles& files, const Family& family);
+
+// Whether the tensor belongs to an image encoder.
+bool is_not_text(const TensorNames& names, std::string_view tensor);
 
 // Whether the tensor follows from the settings, though older converters saved it.
 bool is_buffer(std::string_view tensor);

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
 #include "formats/diagnose.h"
 #include "formats/model_files.h"
 #include "model/family.h"
@@ -35,11 +33,9 @@ const std::byte* StoredTensors::take_bytes(const std::string& name, const Shape&
 }
 
 void StoredTensors::refuse_leftovers(const Family& family) const {
-  for (const auto& entry : files_.headers()) {
-    const std::string& name = entry.first;
-    const auto is_in_name = [&](std::string_view part) { return !part.empty() && name.find(part) != name.npos; };
-    if (taken_.contains(&entry.second) || is_buffer(name)) continue;
-    if (std::ranges::any_of(spelling_of(files_, family).tensors.not_text, is_in_name)) continue;
+  const TensorNames& names = spelling_of(files_, family).tensors;
+  for (const auto& [name, header] : files_.headers()) {
+    if (taken_.contains(&header) || is_buffer(name) || is_not_text(names, name)) continue;
     refuse(name, fmt::format("is no part of a plain {} model of {} layers; this variant is not supported",
                              model_.family, model_.layers));
   }

@@ -17,6 +17,7 @@ class Seen:
     path: str
     token: str | None
     first_byte: int
+    last_byte: int | None
 
 
 def is_large(name):
@@ -59,9 +60,14 @@ class Hub:
         return self.etags.get(name, digest.hexdigest())
 
     def downloads(self):
-        """The name and first byte of each request for a file's content."""
+        """The name and first byte of each request for a file's content, up to its end."""
         gets = [seen for seen in self.seen if seen.method == "GET" and seen.path.startswith("/content/")]
-        return [(seen.path.removeprefix("/content/"), seen.first_byte) for seen in gets]
+        return [(seen.path.removeprefix("/content/"), seen.first_byte) for seen in gets if seen.last_byte is None]
+
+    def parts(self, name):
+        """The first and last byte of each request for a part of a file."""
+        gets = [seen for seen in self.seen if seen.path == f"/content/{name}" and seen.last_byte is not None]
+        return [(seen.first_byte, seen.last_byte) for seen in gets]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -74,14 +80,15 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server.hub, unquote(self.path.partition("?")[0])
         token = self.headers.get("Authorization")
-        first_byte = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
-        hub.seen.append(Seen(self.server.name, self.command, path, token, first_byte))
+        first, last = self.headers.get("Range", "bytes=0-").removeprefix("bytes=").split("-")
+        seen = Seen(self.server.name, self.command, path, token, int(first), int(last) if last else None)
+        hub.seen.append(seen)
         hub.answering.wait()
         if path == f"/api/models/{REPOSITORY}/revision/main":
             listing = {"id": REPOSITORY, "sha": hub.commit, "siblings": [{"rfilename": name} for name in hub.files]}
             self.reply(200, json.dumps(listing).encode())
         elif path.startswith("/content/"):
-            self.send_content(path.removeprefix("/content/"), first_byte if hub.honours_ranges else 0)
+            self.send_content(path.removeprefix("/content/"), seen)
         elif not path.startswith(f"/{REPOSITORY}/resolve/"):
             self.reply(401, headers={"X-Error-Code": "RepoNotFound"})
         elif hub.gated_token and token != f"Bearer {hub.gated_token}":
@@ -100,15 +107,16 @@ class Handler(BaseHTTPRequestHandler):
             headers["X-Linked-Size"] = len(hub.files[name])
         self.reply(302 if is_large(name) else 307, b"Redirecting", headers)
 
-    def send_content(self, name, first_byte):
+    def send_content(self, name, seen):
         hub = self.server.hub
         data = hub.files[name]
         headers = {"X-Repo-Commit": hub.commit, "ETag": f'W/"{hub.etag(name)}"'}
-        if first_byte:
-            headers["Content-Range"] = f"bytes {first_byte}-{len(data) - 1}/{len(data)}"
-        self.reply(
-            206 if first_byte else 200, data[first_byte:], headers, hub.bytes_per_reply if is_large(name) else None
-        )
+        is_part = hub.honours_ranges and "Range" in self.headers
+        part = data[seen.first_byte :] if is_part else data
+        if is_part:
+            part = part if seen.last_byte is None else part[: seen.last_byte + 1 - seen.first_byte]
+            headers["Content-Range"] = f"bytes {seen.first_byte}-{seen.first_byte + len(part) - 1}/{len(data)}"
+        self.reply(206 if is_part else 200, part, headers, hub.bytes_per_reply if is_large(name) else None)
 
     def reply(self, status, body=b"", headers=None, limit=None):
         try:

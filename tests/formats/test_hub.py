@@ -1,4 +1,4 @@
-"""`pagoda pull` against a mock hub."""
+"""`pagoda pull` and `pagoda inspect` against a mock hub."""
 
 import fcntl
 import json
@@ -8,10 +8,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gguf
 import pytest
 from mock_hub import REPOSITORY, Hub
+from to_gguf import convert
 
 BINARY = Path(os.environ.get("PAGODA_BINARY", Path(__file__).parents[2] / "build/pagoda")).resolve()
+MODELS = Path(__file__).parents[1] / "golden/models"
 WEIGHTS = random.Random(1).randbytes(100_000)
 FOLDER = {"config.json": b"{}", "tokenizer.json": b'{"model": {}}', "model.safetensors": WEIGHTS}
 
@@ -37,6 +40,9 @@ class User:
 
     def pull(self, model=REPOSITORY, **variables):
         return Path(self.run(BINARY, "pull", model, **variables))
+
+    def inspect(self, model=REPOSITORY, **variables):
+        return json.loads(self.run(BINARY, "inspect", model, "--json", "--tensors", **variables)) | {"model": None}
 
     def failure(self, model=REPOSITORY, **variables):
         self.run(BINARY, "pull", model, status=1, **variables)
@@ -131,11 +137,67 @@ def test_what_cannot_be_used_is_refused_before_any_download(hub, user):
     assert "no GGUF files" in user.failure(REPOSITORY + ":Q8_0")
     del hub.files["tokenizer.json"]
     assert "no tokenizer.json" in user.failure()
-    hub.files = {"m-Q4_K_M.gguf": b"1", "m-F16-00001-of-00002.gguf": b"2", "m-F16-00002-of-00002.gguf": b"3"}
+    hub.files = {"m-Q4_K_M.gguf": b"1", "m-F16-00001-of-00002.gguf": b"2"}
     assert "m-Q4_K_M.gguf" in user.failure(REPOSITORY + ":Q4_K")
-    assert "split" in user.failure(REPOSITORY + ":F16")
+    assert "lacks m-F16-00002-of-00002.gguf" in user.failure(REPOSITORY + ":F16")
     assert "check the name" in user.failure("org/mistyped")
     assert hub.downloads() == []
+
+
+def test_a_split_gguf_arrives_whole(hub, user, tmp_path_factory):
+    parts = tmp_path_factory.mktemp("parts")
+    convert(MODELS / "qwen3", parts / "m-Q8_0.gguf", "q8_0", tensors_per_file=10)
+    hub.files = contents(parts)
+    on_hub = user.inspect()
+    first = user.pull()
+    assert first.name == "m-Q8_0-00001-of-00003.gguf"
+    assert contents(first.parent) == hub.files
+    assert user.inspect(first) == on_hub
+    assert (on_hub["tensors"], on_hub["obstacle"]) == (24, None)
+
+
+def test_the_files_that_say_how_to_pool_arrive_too(hub, user):
+    hub.files |= {"modules.json": b"[]", "1_Pooling/config.json": b"{}"}
+    assert contents(user.pull()) == hub.files
+
+
+def test_an_unsupported_family_or_type_is_refused_before_its_weights_come(hub, user):
+    hub.files = contents(MODELS / "qwen3")
+    hub.files["config.json"] = hub.files["config.json"].replace(b'"qwen3"', b'"phi3"')
+    assert '"phi3"; the supported families are llama' in user.failure()
+    assert "phi3" in user.inspect()["obstacle"]
+
+    content = bytearray((MODELS / "qwen3.gguf").read_bytes())
+    type_at = content.index(b"output_norm.weight") + len("output_norm.weight") + 4 + 8
+    content[type_at] = gguf.GGMLQuantizationType.IQ2_XXS
+    hub.files = {"m.gguf": bytes(content)}
+    assert "IQ2_XXS, which is not supported; use a file made of F32" in user.failure()
+    assert {name for name, _ in hub.downloads()} == {"config.json"}
+
+
+def test_inspect_asks_each_shard_for_its_length_and_then_for_its_header(hub, user):
+    hub.files = contents(MODELS / "llama")
+    assert user.inspect() == user.inspect(MODELS / "llama")
+    for name in ("model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"):
+        assert hub.parts(name) == [(0, 7), (8, 7 + int.from_bytes(hub.files[name][:8], "little"))]
+    assert {name for name, _ in hub.downloads()} == {"config.json", "model.safetensors.index.json"}
+    assert not user.cache.exists()
+
+
+def test_inspect_asks_for_no_byte_of_a_ggufs_weights(hub, user):
+    hub.files = {"m.gguf": (MODELS / "gpt_oss.gguf").read_bytes()}
+    assert user.inspect() == user.inspect(MODELS / "gpt_oss.gguf")
+    assert max(last for _, last in hub.parts("m.gguf")) < gguf.GGUFReader(MODELS / "gpt_oss.gguf").data_offset
+    assert len(hub.parts("m.gguf")) < 40
+    assert hub.downloads() == []
+
+
+def test_inspect_gives_up_on_a_server_that_sends_only_whole_files(hub, user):
+    hub.files, hub.honours_ranges = contents(MODELS / "qwen3"), False
+    user.run(BINARY, "inspect", REPOSITORY, status=1)
+    assert "does not serve parts of model.safetensors" in user.log
+    user.pull()
+    assert user.inspect(HF_HUB_OFFLINE="1")["tensors"] == 24
 
 
 def test_a_connection_that_keeps_breaking_is_resumed(hub, user):

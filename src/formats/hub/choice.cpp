@@ -5,12 +5,13 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <iterator>
 #include <optional>
 #include <span>
 
 #include "base/error.h"
+#include "base/names.h"
+#include "formats/gguf.h"
 #include "formats/safetensors.h"
 
 namespace pagoda::hub {
@@ -20,17 +21,11 @@ constexpr size_t kMaxFilesShown = 30;
 
 constexpr std::array kRequiredFiles{"config.json", "tokenizer.json"};
 constexpr std::array kOptionalFiles{"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-                                    "chat_template.jinja", "chat_template.json"};
+                                    "chat_template.jinja", "chat_template.json", "modules.json", "1_Pooling/config.json"};
 
 // The usual balance of size and quality first, then the nearest to it among those that we can load.
-constexpr std::array kPreferredTags{"q4_k_m", "q4_k_s", "q5_k_m", "q5_k_s", "q6_k", "q8_0", "q5_0",
-                                    "q4_0",   "bf16",   "f16",    "fp16",   "f32",  "fp32"};
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  return lower;
-}
+constexpr std::array kPreferredTags{"q4_k_m", "mxfp4", "q4_k_s", "iq4_xs", "iq4_nl", "q5_k_m", "q5_k_s", "q6_k", "q8_0", "q5_0",
+                                    "q5_1", "q4_0", "q4_1", "bf16",   "f16",    "fp16",   "f32",  "fp32"};
 
 // Image encoders and importance matrices come as GGUF too.
 bool is_gguf_model(const std::string& file) {
@@ -38,7 +33,7 @@ bool is_gguf_model(const std::string& file) {
   return name.ends_with(".gguf") && name.find("mmproj") == name.npos && !name.ends_with("imatrix.gguf");
 }
 
-bool is_split(const std::string& file) { return file.find("-of-000") != file.npos; }
+bool is_split(const std::string& file) { return gguf_parts(file).size() > 1; }
 
 // As a whole word: F16 is not in BF16, nor Q4_K in Q4_K_M.
 bool has_tag(const std::string& file, std::string_view tag) {
@@ -62,13 +57,13 @@ std::optional<std::string> find_tagged(const std::vector<std::string>& models, s
 
 std::optional<std::string> find_default(const std::vector<std::string>& models) {
   for (const char* tag : kPreferredTags) {
-    if (auto file = find_tagged(models, tag); file && !is_split(*file)) return file;
+    if (auto file = find_tagged(models, tag); file) return file;
   }
-  if (models.size() == 1 || std::ranges::all_of(models, is_split)) return models.front();
+  if (models.size() == gguf_parts(models.front()).size()) return models.front();
   return std::nullopt;
 }
 
-Choice choose_gguf(const std::vector<std::string>& models, std::string_view tag) {
+std::string choose_gguf(const std::vector<std::string>& models, std::string_view tag) {
   const auto file = tag.empty() ? find_default(models) : find_tagged(models, lower_case(tag));
   if (!file) {
     const std::span shown(models.data(), std::min(models.size(), kMaxFilesShown));
@@ -76,8 +71,7 @@ Choice choose_gguf(const std::vector<std::string>& models, std::string_view tag)
                 tag.empty() ? "Q4_K_M or the like" : tag, fmt::format("{}", fmt::join(shown, ", ")),
                 shown.size() < models.size() ? ", ..." : "");
   }
-  if (is_split(*file)) throw Error("{} is a split file, which is not supported; choose a smaller quantisation", *file);
-  return {.model = *file, .files = {*file}};
+  return gguf_parts(*file).front();
 }
 
 bool is_optional_file(const std::string& file) {
@@ -85,7 +79,21 @@ bool is_optional_file(const std::string& file) {
          (file.starts_with("additional_chat_templates/") && file.ends_with(".jinja"));
 }
 
-Choice choose_folder(const std::set<std::string>& files, const std::string& weights) {
+// Empty if the repository has no safetensors.
+std::string weights_in(const std::set<std::string>& files) {
+  for (const std::string& weights : {std::string(kShardIndexFile), std::string(kWeightsFile)}) {
+    if (files.contains(weights)) return weights;
+  }
+  return "";
+}
+
+[[noreturn]] void refuse_format() {
+  throw Error("the repository has neither {} nor a GGUF file; other formats are not supported", kWeightsFile);
+}
+
+Choice choose_folder(const std::set<std::string>& files) {
+  const std::string weights = weights_in(files);
+  if (weights.empty()) refuse_format();
   Choice choice;
   for (const char* name : kRequiredFiles) {
     if (!files.contains(name)) throw Error("the repository has no {}; use a GGUF version of the model", name);
@@ -98,15 +106,24 @@ Choice choose_folder(const std::set<std::string>& files, const std::string& weig
 
 }  // namespace
 
-Choice choose_files(const std::set<std::string>& files, std::string_view tag) {
-  for (const std::string& weights : {std::string(kShardIndexFile), std::string(kWeightsFile)}) {
-    if (tag.empty() && files.contains(weights)) return choose_folder(files, weights);
-  }
+std::string choose_model(const std::set<std::string>& files, std::string_view tag) {
+  if (tag.empty() && !weights_in(files).empty()) return "";
   std::vector<std::string> models;
   std::ranges::copy_if(files, std::back_inserter(models), is_gguf_model);
   if (!models.empty()) return choose_gguf(models, tag);
   if (!tag.empty()) throw Error("the repository has no GGUF files; leave out :{}, or name one that has", tag);
-  throw Error("the repository has neither {} nor a GGUF file; other formats are not supported", kWeightsFile);
+  if (!files.contains("config.json")) refuse_format();
+  return "";
+}
+
+Choice choose_files(const std::set<std::string>& files, std::string_view tag) {
+  const std::string model = choose_model(files, tag);
+  if (model.empty()) return choose_folder(files);
+  Choice choice{model, gguf_parts(model)};
+  for (const std::string& part : choice.files) {
+    if (!files.contains(part)) throw Error("the repository lacks {}, which is a part of the model", part);
+  }
+  return choice;
 }
 
 }  // namespace pagoda::hub

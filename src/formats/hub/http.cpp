@@ -79,14 +79,15 @@ void Http::exchange(const std::string& url, const Request& request) {
   if (!settings_.token.empty() && origin_of(url) == origin_of(settings_.endpoint)) {
     headers.reset(curl_slist_append(nullptr, ("Authorization: Bearer " + settings_.token).c_str()));
   }
-  const std::string range = fmt::format("{}-", request.first_byte);
+  const std::string last_byte = request.most_bytes > 0 ? std::to_string(request.first_byte + request.most_bytes - 1) : "";
+  const std::string range = fmt::format("{}-{}", request.first_byte, last_byte);
   Receiver receiver{*this, request};
 
   CURL* curl = curl_.get();
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, request.on_body ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
-  curl_easy_setopt(curl, CURLOPT_RANGE, request.first_byte > 0 ? range.c_str() : nullptr);
+  curl_easy_setopt(curl, CURLOPT_RANGE, range == "0-" ? nullptr : range.c_str());
   curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, static_cast<long>(request.deadline.count()));
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &receiver);
   const CURLcode result = curl_easy_perform(curl);

@@ -1,9 +1,11 @@
 #include "formats/hub/pull.h"
 
 #include <cstdio>
+#include <utility>
 
 #include "formats/hub/cache.h"
 #include "formats/hub/choice.h"
+#include "formats/hub/remote_folder.h"
 #include "formats/safetensors.h"
 
 namespace pagoda::hub {
@@ -38,27 +40,56 @@ std::optional<fs::path> find_cached(const Cache& cache, std::string_view tag) {
   }
 }
 
-fs::path update(const Settings& settings, const ModelName& name, const Cache& cache, bool is_cached) {
-  Repository repository(settings, name.repository);
-  const Listing listing = repository.list(is_cached ? kUpdateDeadline : std::chrono::milliseconds(0));
-  fs::path path = gather(listing, cache.snapshot(listing.commit), name.tag,
-                         [&](const std::string& file) { cache.fetch(repository, listing.commit, file); });
+std::unique_ptr<ModelFiles> open_remote(const std::shared_ptr<Repository>& repository, const Listing& listing, std::string_view tag) {
+  return std::make_unique<ModelFiles>(remote_folder(repository, listing), choose_model(listing.files, tag));
+}
+
+// Headers that cannot be had stop nothing, since some mirrors serve only whole files.
+void check_remote(const std::shared_ptr<Repository>& repository, const Listing& listing, std::string_view tag, const ModelCheck& check) {
+  std::unique_ptr<ModelFiles> files;
+  try {
+    files = open_remote(repository, listing, tag);
+  } catch (const Error&) {
+    return;
+  }
+  check(*files);
+}
+
+fs::path update(const Settings& settings, const ModelName& name, const Cache& cache, bool is_cached, const ModelCheck& check) {
+  const auto repository = std::make_shared<Repository>(settings, name.repository);
+  const Listing listing = repository->list(is_cached ? kUpdateDeadline : std::chrono::milliseconds(0));
+  const fs::path snapshot = cache.snapshot(listing.commit);
+  bool is_checked = false;
+  fs::path path = gather(listing, snapshot, name.tag, [&](const std::string& file) {
+    if (!fs::exists(snapshot / file) && !std::exchange(is_checked, true)) check_remote(repository, listing, name.tag, check);
+    cache.fetch(*repository, listing.commit, file);
+  });
   cache.set_main(listing.commit);  // last, so that a broken update leaves the old version in use
   return path;
 }
 
+[[noreturn]] void refuse_offline(const Settings& settings) {
+  throw Error("no such file or folder, and not in the cache at {}; unset HF_HUB_OFFLINE to ask the hub", settings.cache.string());
+}
+
 }  // namespace
 
-fs::path pull(const Settings& settings, const ModelName& name) {
+std::unique_ptr<ModelFiles> peek(const Settings& settings, const ModelName& name) {
+  if (const auto cached = find_cached(Cache(settings.cache, name.repository), name.tag)) return std::make_unique<ModelFiles>(*cached);
+  if (settings.offline) refuse_offline(settings);
+  const auto repository = std::make_shared<Repository>(settings, name.repository);
+  return open_remote(repository, repository->list({}), name.tag);
+}
+
+fs::path pull(const Settings& settings, const ModelName& name, const ModelCheck& check) {
   const Cache cache(settings.cache, name.repository);
   const auto cached = find_cached(cache, name.tag);
   if (settings.offline) {
-    if (cached) return *cached;
-    throw Error("no such file or folder, and not in the cache at {}; unset HF_HUB_OFFLINE to download it",
-                settings.cache.string());
+    if (!cached) refuse_offline(settings);
+    return *cached;
   }
   try {
-    return update(settings, name, cache, cached.has_value());
+    return update(settings, name, cache, cached.has_value(), check);
   } catch (const std::runtime_error& error) {
     if (!cached) throw;
     fmt::print(stderr, "using the cached {}, which could not be updated: {}\n", name.repository, error.what());

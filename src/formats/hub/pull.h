@@ -2,9 +2,11 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 
 #include "formats/hub/settings.h"
+#include "formats/model_files.h"
 
 namespace pagoda::hub {
 
@@ -14,6 +16,9 @@ struct ModelName {
 };
 
 // Returns the model's folder or GGUF file in the cache. Errors leave it to the caller to name the model.
-std::filesystem::path pull(const Settings& settings, const ModelName& name);
+std::filesystem::path pull(const Settings& settings, const ModelName& name, const ModelCheck& check);
+
+// The model in the cache, or else its settings and headers on the hub.
+std::unique_ptr<ModelFiles> peek(const Settings& settings, const ModelName& name);
 
 }  // namespace pagoda::hub

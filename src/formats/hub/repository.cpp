@@ -39,8 +39,12 @@ bool is_hex(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
-Repository::Repository(const Settings& settings, std::string name)
-    : settings_(settings), name_(std::move(name)), http_(settings) {}
+Repository::Repository(Settings settings, std::string name)
+    : settings_(std::move(settings)), name_(std::move(name)), http_(settings_) {}
+
+std::string Repository::url_of(const std::string& commit, const std::string& file) const {
+  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, commit, escape_path(file));
+}
 
 void Repository::check_status(long status, std::string_view subject) const {
   if (status / 100 == 2 || status / 100 == 3) return;
@@ -72,8 +76,7 @@ Listing Repository::list(std::chrono::milliseconds deadline) {
 }
 
 RemoteFile Repository::describe(const std::string& commit, const std::string& file) {
-  RemoteFile remote{.name = file,
-                    .url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, commit, escape_path(file))};
+  RemoteFile remote{.name = file, .url = url_of(commit, file)};
   check_status(http_.send({.url = remote.url}), "file " + file);
   const auto linked_or = [&](const char* linked, const char* plain) {
     const std::string value = http_.header(linked);
@@ -85,6 +88,29 @@ RemoteFile Repository::describe(const std::string& commit, const std::string& fi
   std::erase(remote.hash, '"');
   if (is_hex(remote.hash, kSha1Digits) || is_hex(remote.hash, kSha256Digits)) return remote;
   throw Error("the hub gave {} as the checksum of {}, so it cannot be verified", excerpt(remote.hash), file);
+}
+
+std::string Repository::read_json_text(const std::string& commit, const std::string& file) {
+  std::string text;
+  const auto collect = [&](std::string_view piece) { check_json_size(text.append(piece).size(), file); };
+  check_status(http_.send({.url = url_of(commit, file), .on_body = collect}), "file " + file);
+  return text;
+}
+
+FilePart Repository::read_part(const std::string& commit, const std::string& file, uint64_t offset, uint64_t bytes) {
+  const auto refusal = [&] { return Error("the hub does not serve parts of {}; `pagoda pull` downloads it whole", file); };
+  FilePart part;
+  const auto collect = [&](std::string_view piece) {
+    if (http_.status() != 206 || part.bytes.size() + piece.size() > bytes) throw refusal();
+    part.bytes += piece;
+  };
+  check_status(http_.send({.url = url_of(commit, file), .first_byte = offset, .most_bytes = bytes, .on_body = collect}),
+               "file " + file);
+  const std::string range = http_.header("Content-Range");  // "bytes 0-7/1234"
+  const auto size = parse_size(range.substr(range.rfind('/') + 1));
+  if (!size) throw refusal();
+  part.file_bytes = *size;
+  return part;
 }
 
 }  // namespace pagoda::hub

@@ -25,6 +25,11 @@ struct RemoteFile {
   std::optional<uint64_t> size_bytes;
 };
 
+struct FilePart {
+  std::string bytes;
+  uint64_t file_bytes = 0;  // the size of the whole
+};
+
 inline constexpr size_t kSha1Digits = 40;
 inline constexpr size_t kSha256Digits = 64;
 
@@ -32,18 +37,27 @@ bool is_hex(std::string_view text, size_t digits);
 
 class Repository {
  public:
-  Repository(const Settings& settings, std::string name);
+  Repository(Settings settings, std::string name);
+  Repository(const Repository&) = delete;
+  Repository& operator=(const Repository&) = delete;
+
+  const std::string& name() const { return name_; }
 
   // A `deadline` of 0 waits as long as the hub keeps sending.
   Listing list(std::chrono::milliseconds deadline);
   RemoteFile describe(const std::string& commit, const std::string& file);
 
+  // These pass the cache by. A part has fewer `bytes` only where the file ends.
+  std::string read_json_text(const std::string& commit, const std::string& file);
+  FilePart read_part(const std::string& commit, const std::string& file, uint64_t offset, uint64_t bytes);
+
   Http& http() { return http_; }
 
  private:
+  std::string url_of(const std::string& commit, const std::string& file) const;
   void check_status(long status, std::string_view subject) const;
 
-  const Settings& settings_;
+  Settings settings_;
   std::string name_;
   Http http_;
 };

@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
 #include <numeric>
 #include <random>
@@ -23,29 +24,33 @@ struct Scenario {
   int shared_tokens;
   int own_tokens;
   int answer_tokens;  // on average
+  int users = 1;
+  std::vector<LayerGroup> groups{1};
 };
 
 // Every request that finishes is replaced, so there are always as many.
 class Crowd {
  public:
-  explicit Crowd(const Scenario& scenario) : scenario_(scenario), scheduler_(scenario.pool_pages, kStepTokens) {}
+  explicit Crowd(const Scenario& scenario)
+      : scenario_(scenario),
+        scheduler_(std::array{ModelShape{Footprint(scenario.groups)}}, {scenario.pool_pages}, kStepTokens) {}
 
   // Returns the microseconds spent in `plan` and `commit`.
   double step() {
-    while (scheduler_.requests_running() + scheduler_.requests_waiting() < kSequences) arrive();
+    while (scheduler_.models()[0].tally.requests < kSequences) arrive();
     const auto start = Clock::now();
-    const Step& planned = scheduler_.plan();
+    const Step& planned = scheduler_.plan(0);
     const auto pause = Clock::now();
     outcomes_.clear();
     for (const Work& work : planned.work) {
-      if (work.draws()) outcomes_.push_back({token(), random_() % scenario_.answer_tokens == 0});
+      if (work.draws) outcomes_.push_back({token(), random_() % scenario_.answer_tokens == 0});
     }
     const auto resume = Clock::now();
     scheduler_.commit(outcomes_, 1e-3);
     return std::chrono::duration<double, std::micro>(pause - start + (Clock::now() - resume)).count();
   }
 
-  bool warm() const { return scheduler_.counters().prompt_tokens >= uint64_t{kSequences} * prompt_tokens(); }
+  bool warm() const { return scheduler_.models()[0].counters.prompt_tokens >= uint64_t{kSequences} * prompt_tokens(); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -56,7 +61,8 @@ class Crowd {
   void arrive() {
     std::vector<TokenId> prompt(prompt_tokens());
     std::generate(prompt.begin() + scenario_.shared_tokens, prompt.end(), [&] { return token(); });
-    scheduler_.add(RequestId{requests_++}, std::move(prompt), 1, CacheGroup{});
+    const Share share{static_cast<UserId>(requests_ % scenario_.users)};
+    scheduler_.add(RequestId{requests_++}, std::move(prompt), {.share = share, .max_tokens = 1'000'000});
   }
 
   Scenario scenario_;
@@ -87,4 +93,8 @@ int main() {
   pagoda::report({"all reading prompts", 100'000, 0, 2000, 1});
   pagoda::report({"short requests, 100,000 cached siblings", 100'000, 0, 8, 4});
   pagoda::report({"a pool that is too small", 1000, 0, 100, 200});
+  pagoda::report({"chats of 256 users, evicting", 20'000, 1500, 50, 200, 256});
+  std::vector<pagoda::LayerGroup> gemma(2);
+  gemma.resize(13, {.window = 512});
+  pagoda::report({"chats of 16 users, 13 groups with windows", 200'000, 1500, 50, 200, 16, gemma});
 }

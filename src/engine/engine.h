@@ -24,7 +24,7 @@ class Model;
 struct Generation {
   std::vector<TokenId> prompt;  // not empty
   int choices = 1;
-  int max_tokens = 1;  // at least 1; with the prompt, no more than `pages_to_run` fits in the pool
+  int max_tokens = 1;  // at least 1; the prompt and all but the last of them must fit the pool, by `pages_to_run`
   int min_tokens = 0;  // until then, no end token is drawn
   std::vector<TokenId> end_tokens;
   Sampling sampling;
@@ -68,7 +68,7 @@ struct EngineModel {
 
 // Where cached pages live on after eviction.
 struct TierOptions {
-  uint64_t host_bytes = 0;            // for a pool that is in a GPU's memory
+  uint64_t host_bytes = 0;            // for a pool that is in a GPU's memory; taken at the start
   std::filesystem::path disk_folder;  // empty for none
   uint64_t disk_bytes = 0;            // the cap on the folder
 };

@@ -46,7 +46,7 @@ inline constexpr int kMaxUserStats = 256;
 // What it inherits are the sums over all models.
 struct EngineStats : WorkStats {
   std::vector<ModelStats> models;
-  std::vector<UserStats> users;  // that have requests or pages: the kMaxUserStats busiest, at most 50 ms old
+  std::vector<UserStats> users;  // that have requests or pages: the kMaxUserStats busiest; may lag a few steps
 
   // The first three add up to the pool.
   int pages_free = 0;

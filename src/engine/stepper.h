@@ -1,14 +1,19 @@
-// One step at a time, from the scheduler's plan through the model to the requests' sinks.
+// One step at a time, from the scheduler's plan through a model to the requests' sinks.
 #pragma once
 
-#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "engine/answerer.h"
+#include "engine/disk_tier.h"
 #include "engine/engine.h"
-#include "kernels/batch.h"
+#include "engine/reporter.h"
+#include "kernels/cache.h"
 #include "scheduler/scheduler.h"
 
 namespace pagoda {
@@ -16,60 +21,73 @@ namespace pagoda {
 // The engine without its thread.
 class Stepper {
  public:
-  Stepper(Model& model, int pool_pages);
+  // `wake` is called, from another thread, when the disk has given `step` something to do.
+  Stepper(std::vector<EngineModel> models, int pool_pages, const TierOptions& tiers, std::function<void()> wake);
 
-  void add(RequestId id, Generation generation, TokenSink sink);
+  static double now_seconds();
+
+  void add(RequestId id, Answerer request);
   void cancel(RequestId id, std::optional<int> choice);
 
-  // Runs a step; or, if the model runs ahead, starts one and finishes the one before. The tokens are held back until
-  // `deliver`, which must come next.
-  void step();
+  // Runs a step; or, if the models run ahead, starts one and finishes the one before. The tokens are held back until
+  // `deliver`, which must come next. Returns whether there may be more to do without news from outside.
+  bool step();
   void deliver();
 
-  // Waits for the step that may still be running, and starts no other.
+  // Waits for the step that may still be running, and for the disk.
   void stop();
 
-  bool idle() const { return scheduler_.idle() && !running_; }
-  EngineStats stats() const;
-
-  // While idle, checks that no page has leaked, and all the pool's books if they are short.
-  void audit() const;
+  const EngineStats& stats();
+  PageMap map_pages() const { return scheduler_.pool().stock().map(); }
 
  private:
-  struct Request {
-    Generation generation;
-    TokenSink sink;
-  };
-
   struct Delivery {
     RequestId request;
     TokenEvent event;
   };
 
-  using Clock = std::chrono::steady_clock;
-
-  // Whom a draw is for.
   struct Drawer {
     RequestId request;
     int choice;
-    int answer_tokens;  // with this one
-    int cached_tokens;
+  };
+
+  // A request's part of the samples that score prompts, or of the states.
+  struct Reading {
+    RequestId request;
+    size_t begin;
+    size_t count;
+    bool is_last = false;
   };
 
   struct Started {
-    Clock::time_point time;
-    std::vector<Drawer> drawers;
+    int model_index;
+    Model* model;
+    double seconds;
+    std::vector<Drawer> drawers;  // of the first draws
+    std::vector<Reading> scores;
+    std::vector<Reading> states;
+    bool has_constraint = false;
   };
 
-  Started start(const Step& step);
+  bool idle() const { return scheduler_.idle() && !running_; }
+  std::optional<Started> plan_and_start();
+  void move_pages(std::span<const PageMove> moves);
+  void fill_batch(const Step& step, Started& started);
   void finish();
+  void take_readings(const Started& step, std::span<const Sample> samples);
   void forget_if_over(RequestId id);
+  void audit() const;
 
-  Model& model_;
+  std::vector<EngineModel> models_;
+  PageArena& arena_;
+  std::shared_ptr<std::byte[]> host_memory_;
   Scheduler scheduler_;
-  std::unordered_map<RequestId, Request> requests_;
+  std::optional<DiskTier> disk_;
+  Reporter reporter_;
+  std::unordered_map<RequestId, Answerer> requests_;
   std::optional<Started> running_;
-  Clock::time_point last_finish_;
+  double last_finish_seconds_ = 0;
+  double last_step_seconds_ = 0;
 
   // Kept between steps for their capacity.
   Batch batch_;

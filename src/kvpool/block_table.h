@@ -1,38 +1,69 @@
-// The pages of one sequence, in order.
+// The blocks of one sequence, in order, and their pages as the model wants them.
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "base/ids.h"
+#include "kvpool/block.h"
 #include "kvpool/prefix_tree.h"
 
 namespace pagoda {
 
-// Holds a reference to each of its pages, so only the pool changes it and it cannot be copied.
+// Holds the full part of each of its blocks, and the window part of those in its window. So only the pool changes it,
+// and it cannot be copied.
 class BlockTable {
  public:
-  explicit BlockTable(CacheGroup group) : group_(group) {}
+  BlockTable(const Footprint& footprint, const Scope& scope, const Share& share, int prompt_tokens)
+      : footprint_(footprint), scope_(scope), share_(share), prompt_tokens_(prompt_tokens) {}
   BlockTable(BlockTable&&) = default;
 
-  std::span<const PageId> pages() const { return pages_; }
-
-  // The tokens whose keys and values are in the pages. A shared last page may hold more, which are not this table's.
-  int computed() const { return computed_; }
-  int full_pages() const { return computed_ / kPageTokens; }
-
-  // Where the page of the next token hangs in the prefix tree.
-  Branch branch() const {
-    if (full_pages() == 0) return {group_, std::nullopt};
-    return {group_, pages_[full_pages() - 1]};
+  // A table for each group, end to end and equally long, with kNoPage before the window and after the last block.
+  std::span<const PageId> pages() const {
+    return footprint_.groups() == 1 ? std::span(pages_).first(blocks_.size()) : pages_;
   }
+
+  const Footprint& footprint() const { return footprint_; }
+
+  // The tokens whose keys and values are in the pages. A shared last block may hold more, which are not this table's.
+  int computed() const { return computed_; }
+  int full_blocks() const { return computed_ / kPageTokens; }
+
+  // Where the block of the next token hangs in the prefix tree.
+  Branch branch() const { return {scope_, full_blocks() == 0 ? nullptr : blocks_[full_blocks() - 1]}; }
 
  private:
   friend class Pool;
 
-  CacheGroup group_;
-  std::vector<PageId> pages_;
+  int size() const { return static_cast<int>(blocks_.size()); }
+  bool has_open_block() const { return computed_ % kPageTokens != 0; }
+  bool holds(int index, PartKind kind) const {
+    return kind == kFullPart || (footprint_.window_groups > 0 && index >= window_begin_);
+  }
+
+  void append(Block& block);
+  void list_pages(int index, PartKind kind);
+
+  // Whether another sequence is likely to start where it needs the window part of this block.
+  bool marks(int index) const;
+
+  Footprint footprint_;
+  Scope scope_;
+  Share share_;
   int computed_ = 0;
+  std::vector<Block*> blocks_;
+  std::vector<PageId> pages_;
+
+  // Indices of blocks.
+  int window_begin_ = 0;
+  int trail_begin_ = 0;  // of those that have left the window and may still be cached, though not wanted
+  int loading_begin_ = 0;
+  int loading_end_ = 0;
+
+  // The positions that `marks` goes by.
+  int prompt_tokens_;
+  int branch_point_ = 0;  // where it parts from what others have computed
+  int last_token_ = 0;    // known only at its release
 };
 
 }  // namespace pagoda

@@ -7,76 +7,97 @@
 #include "base/error.h"
 
 namespace pagoda {
+namespace {
 
-PrefixTree::Label::Label(PageId labelled, CacheGroup of_group, std::span<const TokenId> tokens)
-    : group(of_group), page(labelled), filled(static_cast<int>(tokens.size())) {
-  PAGODA_CHECK(filled <= kPageTokens);
-  std::ranges::copy(tokens, slots.begin());
+Label make_label(const Scope& scope, std::span<const TokenId> tokens, Block* block) {
+  PAGODA_CHECK(tokens.size() <= kPageTokens);
+  Label label{.scope = scope, .filled = static_cast<int>(tokens.size()), .block = block};
+  std::ranges::copy(tokens, label.slots.begin());
+  return label;
 }
 
-bool PrefixTree::Label::operator<(const Label& other) const {
-  if (group != other.group) return group < other.group;
-  return std::ranges::lexicographical_compare(std::span(slots).first(filled),
-                                              std::span(other.slots).first(other.filled));
+int tokens_in_common(const Label& a, const Label& b) {
+  if (a.scope != b.scope) return 0;
+  return static_cast<int>(std::ranges::mismatch(a.tokens(), b.tokens()).in1 - a.tokens().begin());
 }
 
-int PrefixTree::Label::tokens_in_common(const Label& other) const {
-  if (group != other.group) return 0;
-  const auto comparable = std::span(slots).first(std::min(filled, other.filled));
-  return static_cast<int>(std::ranges::mismatch(comparable, other.slots).in1 - comparable.begin());
+bool covers(const Label& label, const Label& other) {
+  return other.filled < kPageTokens && tokens_in_common(label, other) == other.filled;
 }
 
-PrefixTree::Match PrefixTree::find(Branch branch, std::span<const TokenId> tokens) const {
-  const Label wanted(PageId{}, branch.group, tokens);
-  const Siblings& siblings = children(branch.parent);
-  const auto next = siblings.lower_bound(wanted);
-  Match before;
-  Match after;
-  if (next != siblings.begin()) before = {std::prev(next)->page, std::prev(next)->tokens_in_common(wanted)};
-  if (next != siblings.end()) after = {next->page, next->tokens_in_common(wanted)};
-  return before.tokens >= after.tokens ? before : after;
+}  // namespace
+
+bool Label::operator<(const Label& other) const {
+  if (scope != other.scope) return scope < other.scope;
+  return std::ranges::lexicographical_compare(tokens(), other.tokens());
 }
 
-void PrefixTree::put(PageId page, Branch branch, std::span<const TokenId> tokens) {
-  if (index_of(page) >= nodes_.size()) nodes_.resize(index_of(page) + 1);
-  Node& entry = nodes_[index_of(page)];
-  Siblings& siblings = children(branch.parent);
-  const Label label(page, branch.group, tokens);
-  if (entry.label) {
-    auto recycled = siblings.extract(*entry.label);  // so that decoding a token allocates nothing
+std::span<const TokenId> tokens_of_block(std::span<const TokenId> tokens, int index) {
+  const auto rest = tokens.subspan(static_cast<size_t>(index) * kPageTokens);
+  return rest.first(std::min<size_t>(rest.size(), kPageTokens));
+}
+
+Block& PrefixTree::make(const Footprint& footprint) {
+  if (ended_.empty()) ended_.push_back(&blocks_.emplace_back());
+  Block& block = *ended_.back();
+  ended_.pop_back();
+  for (const PartKind kind : kPartKinds) {
+    block.parts[kind].block = &block;
+    block.parts[kind].size = pages_of(footprint, kind);
+  }
+  return block;
+}
+
+void PrefixTree::put(Block& block, const Branch& branch, std::span<const TokenId> tokens) {
+  std::multiset<Label>& siblings = children(branch.parent);
+  const Label label = make_label(branch.scope, tokens, &block);
+  if (block.label) {
+    auto recycled = siblings.extract(*block.label);  // so that decoding a token allocates nothing
     recycled.value() = label;
-    entry.label = siblings.insert(std::move(recycled));
+    block.label = siblings.insert(std::move(recycled));
   } else {
-    entry.label = siblings.insert(label);
-    entry.parent = branch.parent;
+    block.label = siblings.insert(label);
+    block.parent = branch.parent;
   }
 }
 
-void PrefixTree::erase(PageId page) {
-  if (filled(page) == 0) return;
-  Node& entry = nodes_[index_of(page)];
-  PAGODA_CHECK(entry.children.empty());
-  children(entry.parent).erase(*entry.label);
-  entry.label.reset();
+bool PrefixTree::is_kept(const Block& block) {
+  const auto keeps = [](const Part& part) {
+    return part.references > 0 || part.place != Whereabouts::kNowhere || part.on_disk;
+  };
+  return block.offered || !block.children.empty() || std::ranges::any_of(block.parts, keeps);
 }
 
-int PrefixTree::filled(PageId page) const {
-  return index_of(page) < nodes_.size() && node(page).label ? (*node(page).label)->filled : 0;
+void PrefixTree::prune(Block& block) {
+  for (Block* next = &block; next && !is_kept(*next); next = std::exchange(next->parent, nullptr)) {
+    if (next->label) children(next->parent).erase(*std::exchange(next->label, std::nullopt));
+    ended_.push_back(next);
+  }
 }
 
-Branch PrefixTree::branch(PageId page) const { return {(*node(page).label)->group, node(page).parent}; }
-
-bool PrefixTree::is_covered(PageId page) const {
-  const Siblings& siblings = children(node(page).parent);
-  const auto label = *node(page).label;
-  return (label != siblings.begin() && std::prev(label)->covers(*label)) ||
-         (std::next(label) != siblings.end() && std::next(label)->covers(*label));
+PrefixTree::Match PrefixTree::find(const Branch& branch, std::span<const TokenId> tokens) const {
+  const Label wanted = make_label(branch.scope, tokens, nullptr);
+  const std::multiset<Label>& siblings = children(branch.parent);
+  const auto next = siblings.lower_bound(wanted);
+  Match before;
+  Match after;
+  if (next != siblings.begin()) before = {std::prev(next)->block, tokens_in_common(*std::prev(next), wanted)};
+  if (next != siblings.end()) after = {next->block, tokens_in_common(*next, wanted)};
+  return before.tokens >= after.tokens ? before : after;
 }
 
-std::optional<PageId> PrefixTree::covered_neighbour(PageId page) const {
-  const auto label = *node(page).label;
-  if (label == children(node(page).parent).begin() || !label->covers(*std::prev(label))) return std::nullopt;
-  return std::prev(label)->page;
+bool PrefixTree::is_covered(const Block& block) const {
+  if (block.is_full()) return false;
+  const std::multiset<Label>& siblings = children(block.parent);
+  const auto label = *block.label;
+  return (label != siblings.begin() && covers(*std::prev(label), *label)) ||
+         (std::next(label) != siblings.end() && covers(*std::next(label), *label));
+}
+
+Block* PrefixTree::covered_neighbour(const Block& block) const {
+  const auto label = *block.label;
+  if (label == children(block.parent).begin() || !covers(*label, *std::prev(label))) return nullptr;
+  return std::prev(label)->block;
 }
 
 }  // namespace pagoda

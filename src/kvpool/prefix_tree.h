@@ -1,80 +1,67 @@
-// Which tokens each computed page holds, and which page comes before it.
+// Which tokens each block holds, and which block comes before it.
 #pragma once
 
-#include <array>
 #include <deque>
-#include <optional>
 #include <set>
 #include <span>
+#include <vector>
 
-#include "base/ids.h"
+#include "kvpool/block.h"
 
 namespace pagoda {
 
-// Where a page hangs in the tree. Equal branches stand for equal tokens all the way back to the first.
+// Where a block hangs in the tree. Equal branches stand for equal tokens all the way back to the first.
 struct Branch {
-  CacheGroup group{};
-  std::optional<PageId> parent;  // a full page; none at the root of the group
+  Scope scope;
+  Block* parent = nullptr;
 
   bool operator==(const Branch&) const = default;
 };
 
-// Siblings are sorted by their tokens, so the best match for any tokens is next to where they would be inserted.
+// Owns the blocks. Siblings are sorted by their tokens, so the best match for any tokens is next to where they would
+// be inserted.
 class PrefixTree {
  public:
   struct Match {
-    PageId page{};
-    int tokens = 0;  // 0 when no page matches
+    Block* block = nullptr;
+    int tokens = 0;  // 0 when no block matches
   };
 
   PrefixTree() = default;
   PrefixTree(const PrefixTree&) = delete;
   PrefixTree& operator=(const PrefixTree&) = delete;
 
-  // The page at `branch` that starts with the most of `tokens`, which are at most a page's worth.
-  Match find(Branch branch, std::span<const TokenId> tokens) const;
+  // A block without tokens or pages, which is not yet in the tree.
+  Block& make(const Footprint& footprint);
 
-  // Adds a page, or records that it has grown.
-  void put(PageId page, Branch branch, std::span<const TokenId> tokens);
+  // Adds a block to the tree, or records that it has grown.
+  void put(Block& block, const Branch& branch, std::span<const TokenId> tokens);
 
-  // The page must be a leaf, or not in the tree.
-  void erase(PageId page);
+  // Ends the block if nothing keeps it, and then likewise its parent.
+  void prune(Block& block);
 
-  // How many tokens the page holds: 0 when it is not in the tree.
-  int filled(PageId page) const;
+  // The block at `branch` that starts with the most of `tokens`, which are at most a page's worth.
+  Match find(const Branch& branch, std::span<const TokenId> tokens) const;
 
-  // These take a page that is in the tree. A page covers a sibling when it starts with all of that sibling's tokens.
-  Branch branch(PageId page) const;
-  bool is_covered(PageId page) const;
-  std::optional<PageId> covered_neighbour(PageId page) const;  // the sibling just before it, if it covers that one
+  // A block covers a partly filled sibling when it starts with all of that sibling's tokens.
+  bool is_covered(const Block& block) const;
+  Block* covered_neighbour(const Block& block) const;  // the sibling just before it, if it covers that one
+
+  // With those that have ended, which are blank.
+  const std::deque<Block>& blocks() const { return blocks_; }
+
+  static bool is_kept(const Block& block);
 
  private:
-  struct Label {
-    Label(PageId labelled, CacheGroup of_group, std::span<const TokenId> tokens);
+  std::multiset<Label>& children(Block* parent) { return parent ? parent->children : roots_; }
+  const std::multiset<Label>& children(const Block* parent) const { return parent ? parent->children : roots_; }
 
-    bool operator<(const Label& other) const;
-    int tokens_in_common(const Label& other) const;
-    bool covers(const Label& other) const { return tokens_in_common(other) == other.filled; }
-
-    CacheGroup group;
-    PageId page;
-    int filled;
-    std::array<TokenId, kPageTokens> slots{};
-  };
-  using Siblings = std::multiset<Label>;
-
-  struct Node {
-    std::optional<Siblings::iterator> label;  // set while the page is in the tree
-    std::optional<PageId> parent;
-    Siblings children;
-  };
-
-  const Node& node(PageId page) const { return nodes_[index_of(page)]; }
-  Siblings& children(std::optional<PageId> page) { return page ? nodes_[index_of(*page)].children : roots_; }
-  const Siblings& children(std::optional<PageId> page) const { return page ? node(*page).children : roots_; }
-
-  Siblings roots_;          // of all groups, each group's together
-  std::deque<Node> nodes_;  // by page, up to the highest seen
+  std::multiset<Label> roots_;  // of all scopes, each scope's together
+  std::deque<Block> blocks_;
+  std::vector<Block*> ended_;
 };
+
+// The tokens of a sequence that belong to its block at `index`.
+std::span<const TokenId> tokens_of_block(std::span<const TokenId> tokens, int index);
 
 }  // namespace pagoda

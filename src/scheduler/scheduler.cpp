@@ -8,28 +8,41 @@
 
 namespace pagoda {
 
-Scheduler::Scheduler(int pool_pages, int max_step_tokens) : max_step_tokens_(max_step_tokens), pool_(pool_pages) {
-  PAGODA_CHECK(max_step_tokens / 2 >= kPageTokens);
+Scheduler::Scheduler(std::span<const ModelShape> models, const PoolSizes& sizes, int max_step_tokens)
+    : pool_(sizes),
+      admission_(pool_, flows_, std::min(max_step_tokens / 2, kMaxSequences)),
+      composer_(max_step_tokens) {
+  PAGODA_CHECK(!models.empty() && max_step_tokens / 2 >= kPageTokens);
+  for (const auto& [footprint, adapters] : models) models_.push_back({footprint, std::vector<RequestTally>(adapters)});
 }
 
-void Scheduler::add(RequestId id, std::vector<TokenId> prompt, int choices, CacheGroup group) {
-  PAGODA_CHECK(step_.work.empty() && !contains(id) && !prompt.empty() && choices > 0);
-  const int length = static_cast<int>(prompt.size());
-  Request& request = requests_[id] = {.id = id, .group = group, .cached_tokens = length};
-  for (int choice = 1; choice < choices; ++choice) request.forks.push_back(choice);
-  enqueue(waiting_.end(), request, 0, std::move(prompt));
+void Scheduler::add(RequestId id, std::vector<TokenId> prompt, const Order& order) {
+  PAGODA_CHECK(step_.work.empty() && !contains(id) && !prompt.empty() && order.choices > 0);
+  Flow& flow = flows_.find_or_add(order.share);
+  ScheduledRequest& request = requests_[id] = {.id = id,
+                                               .order = order,
+                                               .model = &models_.at(order.scope.model),
+                                               .flow = &flow,
+                                               .prompt_tokens = static_cast<int>(prompt.size()),
+                                               .cached_tokens = static_cast<int>(prompt.size()),
+                                               .unread = order.reads_prompt ? 0 : ScheduledRequest::kAllRead};
+  request.count(&RequestTally::requests, 1);
+  for (int choice = 1; order.max_tokens > 0 && choice < order.choices; ++choice) request.forks.push_back(choice);
+  if (flow.waiting.empty()) admission_.wake();
+  enqueue(flow.waiting.end(), request, 0, std::move(prompt));
 }
 
 void Scheduler::cancel(RequestId id, std::optional<int> choice) {
   PAGODA_CHECK(step_.work.empty());
   if (!contains(id)) return;
+  Flow& flow = *requests_.at(id).flow;
   std::erase_if(requests_.at(id).forks, [&](int fork) { return !choice || fork == *choice; });
-  for (Line* line : {&running_, &waiting_}) {
+  for (Line* line : {&flow.running, &flow.waiting}) {
     for (auto next = line->begin(); next != line->end();) {
       const auto sequence = next++;
       if (sequence->request->id != id || (choice && sequence->choice != *choice)) continue;
       if (std::vector<int>& forks = sequence->request->forks; forks.empty()) {
-        remove(*line, sequence);
+        remove(sequence);
       } else {  // another choice takes over the prompt
         sequence->choice = forks.back();
         forks.pop_back();
@@ -38,181 +51,130 @@ void Scheduler::cancel(RequestId id, std::optional<int> choice) {
   }
 }
 
-const Step& Scheduler::plan() {
+const Step& Scheduler::plan(double now_seconds) {
   PAGODA_CHECK(step_.work.empty());
-  for (Sequence& sequence : running_) reuse(sequence);
-  admit();
-  while (pages_promised() > pool_.available_pages()) preempt();
-
-  StepBudget budget(costs_, max_step_tokens_);
-  prompts_.clear();
-  for (auto sequence = running_.begin(); sequence != running_.end(); ++sequence) {
-    if (sequence->uncomputed() == 1) {
-      budget.take_decode(sequence->table.computed());
-      schedule(sequence, sequence->length());
-    } else {
-      prompts_.push_back(sequence);
-    }
+  pool_.set_time(now_seconds);
+  flows_.tick();
+  const int spare_pages = admission_.settle(now_seconds);
+  for (size_t tries = 0; tries < models_.size() && step_.work.empty(); ++tries) {
+    step_.model = (step_.model + 1) % static_cast<int>(models_.size());
+    const Composer::Spare spare{spare_pages, kMaxSequences - admission_.running()};
+    for (const auto& [sequence, end] : composer_.compose(flows_, models_[step_.model], spare)) schedule(sequence, end);
   }
-  if (!prompts_.empty()) plan_prompts(budget);
-  step_load_ = budget.load();
+  step_.moves = pool_.take_moves();
   return step_;
-}
-
-// The last token is computed even if it is cached, for its logits.
-void Scheduler::reuse(Sequence& sequence) {
-  pool_.reuse(sequence.table, std::span(sequence.tokens).first(sequence.length() - 1));
-}
-
-// What the running sequences need for the tokens that they know. Nothing is set aside for those to come.
-int Scheduler::pages_promised() const {
-  int pages = 0;
-  for (const Sequence& sequence : running_) pages += pool_.pages_needed(sequence.table, sequence.length());
-  return pages;
-}
-
-void Scheduler::admit() {
-  if (pool_is_full_ || waiting_.empty()) return;
-  int promised = pages_promised();
-  while (!waiting_.empty() && std::ssize(running_) < std::min(max_step_tokens_ / 2, kMaxSequences)) {
-    Sequence& sequence = waiting_.front();
-    reuse(sequence);
-    promised += pool_.pages_needed(sequence.table, sequence.length());
-    // A spare page for each of the others keeps the newcomer from being preempted at once.
-    if (promised + std::ssize(running_) > pool_.available_pages()) {
-      PAGODA_CHECK(!running_.empty());
-      pool_.release(sequence.table);
-      pool_is_full_ = true;
-      return;
-    }
-    if (sequence.request->running_sequences++ == 0) ++requests_running_;
-    running_.splice(running_.end(), waiting_, waiting_.begin());
-  }
-}
-
-// The victim's pages are the last to be evicted, from its end backwards, so it recomputes only what others took.
-void Scheduler::preempt() {
-  PAGODA_CHECK(running_.size() > 1);
-  stop_running(running_.back());
-  waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
-  pool_is_full_ = true;
-  ++counters_.preemptions;
-}
-
-// The shortest go first, but the oldest leads at least every other step.
-void Scheduler::plan_prompts(StepBudget& budget) {
-  const auto oldest = prompts_.front();
-  std::ranges::stable_sort(prompts_.begin() + (oldest_prompt_is_due_ ? 1 : 0), prompts_.end(), {},
-                           &Sequence::uncomputed);
-  oldest_prompt_is_due_ = prompts_.front() != oldest;
-
-  const size_t decodes = scheduled_.size();
-  for (const auto sequence : prompts_) {
-    // A prefix is computed once: whoever else needs it sits the step out, and then finds it in the cache.
-    const auto leads = [&](const Member& other) { return (*other)->has_same_next_token(*sequence); };
-    if (std::ranges::any_of(std::span(scheduled_).subspan(decodes), leads)) continue;
-    const int end = budget.take_prompt(sequence->table.computed(), sequence->length());
-    if (end == sequence->table.computed()) return;
-    schedule(sequence, end);
-  }
-}
-
-// Whether both would next compute the same token after the same prefix.
-bool Scheduler::Sequence::has_same_next_token(const Sequence& other) const {
-  if (table.computed() != other.table.computed() || table.branch() != other.table.branch()) return false;
-  const int page_begin = table.full_pages() * kPageTokens;
-  return std::equal(tokens.begin() + page_begin, tokens.begin() + table.computed() + 1,
-                    other.tokens.begin() + page_begin);
 }
 
 void Scheduler::schedule(Line::iterator sequence, int end) {
   const bool reserved = pool_.reserve(sequence->table, end, step_.copies);
   PAGODA_CHECK(reserved);  // the pages were promised
-  Request& request = *sequence->request;
+  ScheduledRequest& request = *sequence->request;
   const int begin = sequence->table.computed();
-  if (!request.has_drawn) request.cached_tokens = std::max(0, request.cached_tokens - (end - begin));
-  step_.work.push_back(
-      {request.id, sequence->choice, sequence->tokens, sequence->table.pages(), begin, end, request.cached_tokens});
+  Flows::charge(*request.flow, end - begin);
+  if (!request.has_caught_up) request.cached_tokens = std::max(0, request.cached_tokens - (end - begin));
+  step_.work.push_back({.request = request.id,
+                        .choice = sequence->choice,
+                        .tokens = sequence->tokens,
+                        .table = sequence->table.pages(),
+                        .begin = begin,
+                        .end = end,
+                        .unread = std::min(request.unread, end),
+                        .cached_tokens = request.cached_tokens,
+                        .draws = request.order.max_tokens > 0 && end == sequence->length()});
+  request.unread = std::max(request.unread, end);
   sequence->last_work = scheduled_.size();
   scheduled_.emplace_back(sequence);
 }
 
 void Scheduler::advance() {
-  PAGODA_CHECK(!step_.work.empty() && !advanced_load_);
+  PAGODA_CHECK(!step_.work.empty() && !advanced_);
+  advanced_ = {&models_[step_.model], composer_.load()};
   for (size_t i = 0; i < step_.work.size(); ++i) {
     const Work& work = step_.work[i];
-    counters_.computed_tokens += work.end - work.begin;
-    if (work.draws()) drawing_.push_back(scheduled_[i]);
+    advanced_->model->counters.computed_tokens += work.end - work.begin;
+    if (work.draws) drawing_.push_back(scheduled_[i]);
     if (!scheduled_[i]) continue;
-    Sequence& sequence = **scheduled_[i];
-    pool_.publish(sequence.table, work.tokens.first(work.end));
-    if (!work.draws()) continue;
+    const auto sequence = *scheduled_[i];
+    pool_.publish(sequence->table, work.tokens.first(work.end));
+    if (!work.catches_up()) continue;
 
-    if (!sequence.request->has_drawn) open_answer(*sequence.request, work.tokens);
-    sequence.last_draw = drawing_.size() - 1;
-    sequence.tokens.push_back(pending_token(static_cast<int>(sequence.last_draw)));
+    ScheduledRequest& request = *sequence->request;
+    if (!request.has_caught_up) open_answer(request, work.tokens);
+    if (!work.draws) {
+      remove(sequence);
+      continue;
+    }
+    sequence->last_draw = drawing_.size() - 1;
+    const bool may_go_on = work.end + 1 - request.prompt_tokens < request.order.max_tokens;
+    if (may_go_on) sequence->tokens.push_back(pending_token(static_cast<int>(sequence->last_draw)));
   }
-  advanced_load_ = step_load_;
   step_.copies.clear();
   step_.work.clear();
   scheduled_.clear();
 }
 
 void Scheduler::commit(std::span<const Outcome> outcomes, double seconds) {
-  if (!advanced_load_) advance();
+  if (!advanced_) advance();
   PAGODA_CHECK(outcomes.size() == drawing_.size());
+  const auto [model, load] = *std::exchange(advanced_, std::nullopt);
   for (size_t draw = 0; draw < outcomes.size(); ++draw) {
     if (!drawing_[draw]) continue;
     const auto sequence = *drawing_[draw];
-    sequence->tokens.back() = outcomes[draw].token;
-    ++counters_.generated_tokens;
-    // The next plan may have preempted it.
-    if (outcomes[draw].last) remove(sequence->table.pages().empty() ? waiting_ : running_, sequence);
+    ++model->counters.generated_tokens;
+    if (outcomes[draw].last) {
+      remove(sequence);
+    } else {
+      PAGODA_CHECK(is_pending(sequence->tokens.back()));
+      sequence->tokens.back() = outcomes[draw].token;
+    }
   }
-  ++counters_.steps;
-  costs_.observe(*std::exchange(advanced_load_, std::nullopt), seconds);
+  ++model->counters.steps;
+  model->costs.observe(load, seconds);
   drawing_.clear();
 }
 
-// The other choices fork here. They are next to be admitted, and so share the prompt's pages and copy the last on
-// write, like anyone else with this prefix.
-void Scheduler::open_answer(Request& request, std::span<const TokenId> prompt) {
-  request.has_drawn = true;
-  counters_.prompt_tokens += prompt.size();
-  counters_.cached_prompt_tokens += request.cached_tokens;
-  const auto first_waiting = waiting_.begin();
+// The other choices fork here. They are next of their flow to be admitted, and so share the prompt's pages and copy the
+// last on write, like anyone else with this prefix.
+void Scheduler::open_answer(ScheduledRequest& request, std::span<const TokenId> prompt) {
+  request.has_caught_up = true;
+  request.unread = ScheduledRequest::kAllRead;
+  request.model->counters.prompt_tokens += prompt.size();
+  request.model->counters.cached_prompt_tokens += request.cached_tokens;
+  const auto first_waiting = request.flow->waiting.begin();
   for (const int choice : std::exchange(request.forks, {})) {
     enqueue(first_waiting, request, choice, {prompt.begin(), prompt.end()});
   }
-  pool_is_full_ = false;  // whoever shares the prompt now needs fewer pages
+  admission_.wake();  // whoever shares the prompt now needs fewer pages
 }
 
-void Scheduler::enqueue(Line::iterator before, Request& request, int choice, std::vector<TokenId> tokens) {
-  waiting_.insert(before, {&request, choice, std::move(tokens), BlockTable(request.group)});
+void Scheduler::enqueue(Line::iterator before, ScheduledRequest& request, int choice, std::vector<TokenId> prompt) {
+  BlockTable table(request.model->footprint, request.order.scope, request.order.share, request.prompt_tokens);
+  request.flow->waiting.insert(before, {&request, choice, std::move(prompt), std::move(table)});
   ++request.sequences;
 }
 
-void Scheduler::stop_running(Sequence& sequence) {
-  pool_.release(sequence.table);
-  if (--sequence.request->running_sequences == 0) --requests_running_;
-}
-
-void Scheduler::remove(Line& line, Line::iterator sequence) {
-  if (&line == &running_) stop_running(*sequence);
-  if (--sequence->request->sequences == 0) requests_.erase(RequestId{sequence->request->id});
+void Scheduler::remove(Line::iterator sequence) {
+  if (sequence->is_running) admission_.stop(sequence);
   const auto vacate = [&](std::vector<Member>& members, size_t place) {
     if (place < members.size() && members[place] && &**members[place] == &*sequence) members[place].reset();
   };
   vacate(scheduled_, sequence->last_work);
   vacate(drawing_, sequence->last_draw);
-  line.erase(sequence);
-  pool_is_full_ = false;
+
+  ScheduledRequest& request = *sequence->request;
+  request.flow->waiting.erase(sequence);
+  admission_.wake();
+  if (--request.sequences > 0) return;
+  request.count(&RequestTally::requests, -1);
+  requests_.erase(RequestId{request.id});
 }
 
 void Scheduler::audit() const {
   std::vector<const BlockTable*> tables;
-  tables.reserve(running_.size());
-  for (const Sequence& sequence : running_) tables.push_back(&sequence.table);
+  for (const Flow& flow : flows_.all()) {
+    for (const Sequence& sequence : flow.running) tables.push_back(&sequence.table);
+  }
+  PAGODA_CHECK(std::ssize(tables) == admission_.running());
   pool_.audit(tables);
 }
 

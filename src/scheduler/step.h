@@ -1,11 +1,11 @@
-// What the scheduler asks of the model, and what it needs to hear back.
+// What the scheduler asks of a model, and what it needs to hear back.
 #pragma once
 
 #include <span>
 #include <vector>
 
 #include "base/ids.h"
-#include "kvpool/pool.h"
+#include "kvpool/stock.h"
 
 namespace pagoda {
 
@@ -17,13 +17,16 @@ struct Work {
   std::span<const PageId> table;
   int begin;
   int end;
-  int cached_tokens;  // of the prompt; settled once the request draws
+  int unread;         // the request wants the outputs of the positions [unread, end), and has had those before
+  int cached_tokens;  // of the prompt; settled once the request catches up
+  bool draws;         // the token that follows
 
-  // Whether the sequence catches up with its tokens, so that the next one is drawn.
-  bool draws() const { return end == static_cast<int>(tokens.size()); }
+  bool catches_up() const { return end == static_cast<int>(tokens.size()); }
 };
 
 struct Step {
+  int model = 0;
+  std::vector<PageMove> moves;  // to be made even if there is no work
   std::vector<PageCopy> copies;
   std::vector<Work> work;
 };
@@ -31,7 +34,7 @@ struct Step {
 // What came of one draw.
 struct Outcome {
   TokenId token;
-  bool last;  // ends its sequence
+  bool last;  // ends its sequence, as the last of its `max_tokens` must
 };
 
 }  // namespace pagoda

@@ -14,17 +14,25 @@ struct Pace {
   double min_prompt_ratio;  // of the prompts' time to the rest of the step's; it wins when the model is slow
 };
 
-constexpr Pace kWhileDecoding{0.05, 1};  // several times as fast as people read
-constexpr Pace kPromptsOnly{0.5, 4};     // newcomers and cancellations are still seen soon
+constexpr Pace kWhileDecoding{StepBudget::kReadingPaceSeconds, 1};
+constexpr Pace kPromptsOnly{0.5, 4};  // newcomers and cancellations are still seen soon
 
 }  // namespace
 
-void StepBudget::take_decode(int position) {
-  load_ += Load::decode(position);
+StepBudget::StepBudget(const CostModel& costs, int max_tokens, bool somebody_decodes)
+    : costs_(costs), tokens_left_(max_tokens), somebody_decodes_(somebody_decodes), seconds_(empty_step_seconds()) {}
+
+bool StepBudget::take_decode(int position, double limit) {
+  const Load token = Load::decode(position);
+  const double seconds = costs_.seconds(token);
+  if (seconds_ + seconds > limit) return false;
+  load_ += token;
+  seconds_ += seconds;
   --tokens_left_;
+  return true;
 }
 
-int StepBudget::take_prompt(int begin, int end) {
+int StepBudget::take_prompt(int begin, int end, double limit) {
   const double allowance_seconds = prompt_allowance_seconds();
   int stop = begin;
   while (stop < end) {
@@ -32,8 +40,9 @@ int StepBudget::take_prompt(int begin, int end) {
     const Load piece = Load::prompt(stop, next);
     const double seconds = costs_.seconds(piece);
     const bool nearer_without = prompt_seconds_ > 0 && prompt_seconds_ + seconds / 2 > allowance_seconds;
-    if (nearer_without || next - stop > tokens_left_) break;
+    if (nearer_without || seconds_ + seconds > limit || next - stop > tokens_left_) break;
     load_ += piece;
+    seconds_ += seconds;
     prompt_seconds_ += seconds;
     tokens_left_ -= next - stop;
     stop = next;
@@ -42,8 +51,8 @@ int StepBudget::take_prompt(int begin, int end) {
 }
 
 double StepBudget::prompt_allowance_seconds() const {
-  const Pace pace = load_.amounts[Load::kDecodeTokens] > 0 ? kWhileDecoding : kPromptsOnly;
-  const double other_seconds = costs_.seconds(load_) - prompt_seconds_;
+  const Pace pace = somebody_decodes_ ? kWhileDecoding : kPromptsOnly;
+  const double other_seconds = seconds_ - prompt_seconds_;
   return std::max(pace.step_seconds - other_seconds, pace.min_prompt_ratio * other_seconds);
 }
 

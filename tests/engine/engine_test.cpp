@@ -119,8 +119,8 @@ TEST(Engine, RefusesWhatCouldNeverRun) {
   EXPECT_THAT(submitting({.prompt = {1}, .choices = 0}), fails_with("choices is 0"));
   EXPECT_THAT(submitting({.prompt = {1}, .max_tokens = 0}), fails_with("max_tokens is 0"));
   EXPECT_THAT(submitting({.prompt = {1, -5}}), fails_with("token -5"));
-  EXPECT_THAT(submitting({.prompt = run_of(30), .max_tokens = 3}), fails_with("30", "3", "32 tokens"));
-  EXPECT_THAT(rig.run({.prompt = run_of(30), .choices = 3, .max_tokens = 2}), Each(SizeIs(2)));
+  EXPECT_THAT(submitting({.prompt = run_of(30), .max_tokens = 4}), fails_with("30", "4", "3 pages", "has 2"));
+  EXPECT_THAT(rig.run({.prompt = run_of(30), .choices = 3, .max_tokens = 3}), Each(SizeIs(3)));
 }
 
 TEST(EngineDeathTest, AnExceptionInAStepEndsTheProcessWithItsMessage) {

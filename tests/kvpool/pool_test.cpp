@@ -17,6 +17,10 @@ using testing::ElementsAre;
 using testing::FieldsAre;
 using testing::IsEmpty;
 
+constexpr LayerGroup kOneGroup{};
+
+BlockTable empty_table(CacheGroup group) { return {Footprint({&kOneGroup, 1}), {.group = group}, Share{}, 0}; }
+
 // Reserves and publishes the rest of `tokens`. Returns the copies that this took.
 std::vector<PageCopy> compute(Pool& pool, BlockTable& table, const Tokens& tokens) {
   std::vector<PageCopy> copies;
@@ -26,13 +30,13 @@ std::vector<PageCopy> compute(Pool& pool, BlockTable& table, const Tokens& token
 }
 
 BlockTable computed(Pool& pool, const Tokens& tokens, CacheGroup group = {}) {
-  BlockTable table(group);
+  BlockTable table = empty_table(group);
   compute(pool, table, tokens);
   return table;
 }
 
 BlockTable reused(Pool& pool, const Tokens& tokens, CacheGroup group = {}) {
-  BlockTable table(group);
+  BlockTable table = empty_table(group);
   pool.reuse(table, tokens);
   return table;
 }
@@ -50,10 +54,12 @@ int cached_length(Pool& pool, const Tokens& tokens, CacheGroup group = {}) {
 }
 
 // Free, in use, cached.
-std::array<int, 3> counts(const Pool& pool) { return {pool.free_pages(), pool.pages_in_use(), pool.cached_pages()}; }
+std::array<int, 3> counts(const Pool& pool) {
+  return {pool.stock().free_pages(), pool.stock().pages_in_use(), pool.stock().cached_pages()};
+}
 
 TEST(Pool, ATableTakesAPageOnlyWhenItHasFilledTheLast) {
-  Pool pool(4);
+  Pool pool({4});
   BlockTable table = computed(pool, run_of(15));
   EXPECT_THAT(compute(pool, table, run_of(16)), IsEmpty());
   EXPECT_THAT(counts(pool), ElementsAre(3, 1, 0));
@@ -64,7 +70,7 @@ TEST(Pool, ATableTakesAPageOnlyWhenItHasFilledTheLast) {
 }
 
 TEST(Pool, ReuseIsExactToTheToken) {
-  Pool pool(4);
+  Pool pool({4});
   cache(pool, run_of(40));
   for (int common = 0; common <= 40; ++common) {
     EXPECT_EQ(cached_length(pool, run_of(common)), common);
@@ -73,7 +79,7 @@ TEST(Pool, ReuseIsExactToTheToken) {
 }
 
 TEST(Pool, EqualTokensAfterAnotherPrefixDoNotHit) {
-  Pool pool(4);
+  Pool pool({4});
   cache(pool, run_of(32));
   cache(pool, run_of(16, 100));
   EXPECT_EQ(cached_length(pool, joined(run_of(16, 100), run_of(16, 16))), 16);
@@ -81,7 +87,7 @@ TEST(Pool, EqualTokensAfterAnotherPrefixDoNotHit) {
 }
 
 TEST(Pool, AnotherCacheGroupNeverHits) {
-  Pool pool(4);
+  Pool pool({4});
   cache(pool, run_of(20), CacheGroup{1});
   cache(pool, run_of(10), CacheGroup{3});
   EXPECT_EQ(cached_length(pool, run_of(20), CacheGroup{1}), 20);
@@ -90,10 +96,10 @@ TEST(Pool, AnotherCacheGroupNeverHits) {
 }
 
 TEST(Pool, AForkSharesARunningTablesPagesAndCopiesOnWrite) {
-  Pool pool(4);
+  Pool pool({4});
   BlockTable parent = computed(pool, run_of(20));
   BlockTable fork = reused(pool, run_of(20));
-  EXPECT_EQ(pool.pages_in_use(), 2);
+  EXPECT_EQ(pool.stock().pages_in_use(), 2);
 
   EXPECT_THAT(compute(pool, fork, joined(run_of(20), {100})), ElementsAre(FieldsAre(PageId{1}, PageId{2}, 4)));
   EXPECT_THAT(compute(pool, parent, run_of(21)), IsEmpty());
@@ -103,7 +109,7 @@ TEST(Pool, AForkSharesARunningTablesPagesAndCopiesOnWrite) {
 }
 
 TEST(Pool, APartlyMatchingPageIsCopiedAndStaysCached) {
-  Pool pool(4);
+  Pool pool({4});
   cache(pool, run_of(32));
   const Tokens tokens = joined(run_of(5), run_of(3, 100));
   BlockTable table = reused(pool, tokens);
@@ -112,7 +118,7 @@ TEST(Pool, APartlyMatchingPageIsCopiedAndStaysCached) {
 }
 
 TEST(Pool, TheNextTurnOfAChatGoesOnInThePartlyFilledPage) {
-  Pool pool(4);
+  Pool pool({4});
   cache(pool, run_of(20));
   BlockTable table = reused(pool, run_of(30));
   EXPECT_THAT(compute(pool, table, run_of(30)), IsEmpty());
@@ -120,7 +126,7 @@ TEST(Pool, TheNextTurnOfAChatGoesOnInThePartlyFilledPage) {
 }
 
 TEST(Pool, APartlyMatchingPageIsOverwrittenWhenThereIsNoOtherRoom) {
-  Pool pool(2);
+  Pool pool({2});
   cache(pool, run_of(32));
   const Tokens tokens = joined(run_of(20), run_of(12, 100));
   BlockTable table = reused(pool, tokens);
@@ -129,11 +135,11 @@ TEST(Pool, APartlyMatchingPageIsOverwrittenWhenThereIsNoOtherRoom) {
 }
 
 TEST(Pool, DuplicatesComputedSideBySideAreKeptOnce) {
-  Pool pool(16);
+  Pool pool({16});
   BlockTable first = computed(pool, run_of(36));
   BlockTable second = computed(pool, run_of(40));
   BlockTable third = computed(pool, run_of(40));
-  EXPECT_EQ(pool.pages_in_use(), 2 + 3);
+  EXPECT_EQ(pool.stock().pages_in_use(), 2 + 3);
   for (BlockTable* table : {&second, &first, &third}) pool.release(*table);
   EXPECT_THAT(counts(pool), ElementsAre(13, 0, 3));
   cache(pool, run_of(44));
@@ -142,7 +148,7 @@ TEST(Pool, DuplicatesComputedSideBySideAreKeptOnce) {
 }
 
 TEST(Pool, ReservedSlotsAreNotPublished) {
-  Pool pool(4);
+  Pool pool({4});
   BlockTable table = computed(pool, run_of(10));
   std::vector<PageCopy> copies;
   ASSERT_TRUE(pool.reserve(table, 40, copies));
@@ -152,7 +158,7 @@ TEST(Pool, ReservedSlotsAreNotPublished) {
 }
 
 TEST(Pool, EvictionTakesTheLeastRecentlyUsedLeaf) {
-  Pool pool(6);
+  Pool pool({6});
   cache(pool, run_of(48));
   cache(pool, run_of(48, 100));
   cached_length(pool, run_of(48));
@@ -162,7 +168,7 @@ TEST(Pool, EvictionTakesTheLeastRecentlyUsedLeaf) {
 }
 
 TEST(Pool, AReservationThatDoesNotFitChangesNothing) {
-  Pool pool(4);
+  Pool pool({4});
   cache(pool, run_of(32, 100));
   const BlockTable holder = computed(pool, run_of(20));
   BlockTable table = reused(pool, run_of(18));
@@ -175,23 +181,23 @@ TEST(Pool, AReservationThatDoesNotFitChangesNothing) {
 }
 
 TEST(Pool, FreedPagesAreUsedBeforeFreshOnes) {
-  Pool pool(1'000'000'000);
+  Pool pool({1'000'000'000});
   for (int i = 0; i < 100; ++i) cache(pool, run_of(32));
-  EXPECT_EQ(pool.touched_pages(), 4);
-  EXPECT_EQ(pool.available_pages(), pool.total_pages());
+  EXPECT_EQ(pool.stock().touched_pages(), 4);
+  EXPECT_EQ(pool.stock().available_pages(), pool.stock().total_pages());
 }
 
 TEST(Pool, FindsAPageAmongTensOfThousandsOfSiblings) {
   constexpr int kSiblings = 40'000;
   const auto tokens = [](int i) { return joined(run_of(20), {i * 7919 % kSiblings, i}); };
-  Pool pool(kSiblings + 2);
+  Pool pool({kSiblings + 2});
   for (int i = 0; i < kSiblings; ++i) cache(pool, tokens(i));
   for (int i = 0; i < kSiblings; ++i) ASSERT_EQ(cached_length(pool, tokens(i)), 22);
 }
 
 TEST(Pool, ReusesTheLongestPrefixOfAnythingComputed) {
   std::mt19937 random(1);
-  Pool pool(10'000);
+  Pool pool({10'000});
   std::vector<Tokens> seen{{}};
   for (int i = 0; i < 500; ++i) {
     Tokens tokens = seen[random() % seen.size()];
@@ -211,7 +217,7 @@ TEST(Pool, ReusesTheLongestPrefixOfAnythingComputed) {
 }
 
 TEST(PoolDeathTest, TheAuditNoticesALeakedPage) {
-  Pool pool(4);
+  Pool pool({4});
   computed(pool, run_of(10));
   EXPECT_DEATH(pool.audit({}), "holders");
 }

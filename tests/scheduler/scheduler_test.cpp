@@ -48,8 +48,8 @@ TEST(Choices, ShareThePromptsPagesAndCountAsOneRequest) {
   const RequestId id = simulator.add(run_of(165), 10, 4);
   step_until_first_token(simulator, id);
   simulator.step();
-  EXPECT_EQ(simulator.scheduler().pool().pages_in_use(), 10 + 4);
-  EXPECT_EQ(simulator.scheduler().requests_running(), 1);
+  EXPECT_EQ(simulator.stock().pages_in_use(), 10 + 4);
+  EXPECT_EQ(simulator.requests_running(), 1);
   simulator.finish();
   EXPECT_EQ(simulator.client(id).generated_tokens, 40);
   EXPECT_EQ(simulator.counters().computed_tokens, 165 + 3 + 4 * 9);
@@ -80,7 +80,7 @@ TEST(Cancelling, InMidPromptFreesThePagesAtOnceAndKeepsWhatWasComputed) {
   simulator.step();
   simulator.cancel(id);
   simulator.cancel(id);
-  EXPECT_EQ(simulator.scheduler().pool().pages_in_use(), 0);
+  EXPECT_EQ(simulator.stock().pages_in_use(), 0);
   const RequestId again = simulator.add(run_of(1000), 5);
   simulator.finish();
   EXPECT_EQ(simulator.client(again).cached_tokens, simulator.client(id).computed_tokens);
@@ -100,7 +100,7 @@ TEST(Pressure, NoMemoryIsSetAsideForMaxTokens) {
   Simulator simulator(20);
   for (int i = 0; i < 8; ++i) simulator.add(run_of(2, i), 318);
   simulator.step();
-  EXPECT_EQ(simulator.scheduler().requests_running(), 8);
+  EXPECT_EQ(simulator.requests_running(), 8);
   simulator.finish();
 }
 

@@ -1,0 +1,47 @@
+#include "scheduler/flows.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace pagoda {
+namespace {
+
+constexpr double kCreditTokens = 2048;
+constexpr double kLeadTokens = kCreditTokens / 2;  // flows that are nearer than this count as level
+
+}  // namespace
+
+Flow& Flows::find_or_add(const Share& share) {
+  Flow& flow = flows_.try_emplace(key_of(share), Flow{.service = floor_of(share)}).first->second;
+  flow.share = share;
+  return flow;
+}
+
+void Flows::tick() {
+  constexpr double kNone = std::numeric_limits<double>::infinity();
+  std::array<double, 2> least_backlogged{kNone, kNone};
+  std::array<double, 2> most = clocks_;
+  for (const Flow& flow : all()) {
+    const bool lane = flow.share.background;
+    if (flow.is_backlogged()) least_backlogged[lane] = std::min(least_backlogged[lane], flow.service);
+    most[lane] = std::max(most[lane], flow.service);
+  }
+  // While everyone gets all that they want, nobody is in debt.
+  for (const int lane : {0, 1}) clocks_[lane] = std::clamp(least_backlogged[lane], clocks_[lane], most[lane]);
+
+  std::erase_if(flows_, [&](const auto& entry) {
+    const Flow& flow = entry.second;
+    const bool owes = least_backlogged[flow.share.background] != kNone && flow.service > floor_of(flow.share);
+    return flow.tally.requests == 0 && !owes;
+  });
+  for (Flow& flow : all()) flow.service = std::max(flow.service, floor_of(flow.share));
+}
+
+bool Flows::is_ahead(const Flow& flow, const Flow& other) {
+  if (flow.share.background != other.share.background) return flow.share.background;
+  return flow.service - other.service > kLeadTokens / other.share.weight;
+}
+
+double Flows::floor_of(const Share& share) const { return clocks_[share.background] - kCreditTokens / share.weight; }
+
+}  // namespace pagoda

@@ -9,12 +9,18 @@ size_t StopStrings::Search::extend(size_t matched, char byte) const {
   return pattern_[matched] == byte ? matched + 1 : 0;
 }
 
-void StopStrings::Search::read(std::string_view part, size_t offset) {
+void StopStrings::Search::read(std::string_view part, size_t offset, bool may_stop) {
   for (size_t i = 0; i < part.size() && !found(); ++i) {
     matched_ = extend(matched_, part[i]);
     if (matched_ > borders_.size()) borders_.push_back(borders_.empty() ? 0 : extend(borders_.back(), part[i]));
+    if (found() && !may_stop) matched_ = borders_.back();
     start_ = offset + i + 1 - matched_;
   }
+}
+
+void StopStrings::Search::restart(size_t offset) {
+  matched_ = 0;
+  start_ = offset;
 }
 
 StopStrings::StopStrings(std::span<const std::string> strings) {
@@ -24,19 +30,34 @@ StopStrings::StopStrings(std::span<const std::string> strings) {
   }
 }
 
-std::string StopStrings::pass(std::string_view part, bool is_last) {
-  if (stopped_) return {};
-  const size_t offset = held_offset_ + held_.size();
+std::string StopStrings::pass(std::string_view part, bool may_stop) {
+  if (match_) return {};
+  for (Search& search : searches_) search.read(part, held_offset_ + held_.size(), may_stop);
   held_ += part;
+  return release();
+}
 
-  size_t safe = offset + part.size();
-  size_t first_match = std::string::npos;
+std::string StopStrings::flush() {
+  if (match_ || sent_ == held_offset_ + held_.size()) return {};
   for (Search& search : searches_) {
-    search.read(part, offset);
-    if (search.found()) first_match = std::min(first_match, search.start());
-    if (search.found() || !is_last) safe = std::min(safe, search.start());
+    if (!search.found()) search.restart(held_offset_ + held_.size());
   }
-  stopped_ = first_match == safe;
+  return release();
+}
+
+std::optional<std::string_view> StopStrings::match() const {
+  if (!match_) return std::nullopt;
+  return searches_[*match_].pattern();
+}
+
+std::string StopStrings::release() {
+  size_t safe = held_offset_ + held_.size();
+  for (const Search& search : searches_) safe = std::min(safe, search.start());
+  for (size_t i = 0; i < searches_.size(); ++i) {
+    if (!searches_[i].found() || searches_[i].start() != safe) continue;
+    // Of two that start together, the shorter is found first when the parts are small.
+    if (!match_ || searches_[i].pattern().size() < searches_[*match_].pattern().size()) match_ = i;
+  }
 
   std::string text = held_.substr(sent_ - held_offset_, safe - sent_);
   sent_ = safe;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,10 +16,13 @@ class StopStrings {
  public:
   explicit StopStrings(std::span<const std::string> strings);  // empty ones are ignored
 
-  // The text that is now known to come before any stop string. `is_last` says that no part follows.
-  std::string pass(std::string_view part, bool is_last);
+  // The text that is now known to come before any stop string. Unless `may_stop`, one that ends in this part is text.
+  std::string pass(std::string_view part, bool may_stop);
 
-  bool stopped() const { return stopped_; }
+  // What was held back. No stop string spans this and a later part.
+  std::string flush();
+
+  std::optional<std::string_view> match() const;
 
  private:
   // Knuth, Morris and Pratt's search. Its table grows only as far as the text has matched.
@@ -27,8 +31,10 @@ class StopStrings {
     explicit Search(std::string pattern) : pattern_(std::move(pattern)) {}
 
     // Reads `part`, which starts at `offset` in the text, up to the first whole match.
-    void read(std::string_view part, size_t offset);
+    void read(std::string_view part, size_t offset, bool may_stop);
+    void restart(size_t offset);
 
+    const std::string& pattern() const { return pattern_; }
     size_t start() const { return start_; }  // of the match, or of what may become one
     bool found() const { return matched_ == pattern_.size(); }
 
@@ -41,11 +47,13 @@ class StopStrings {
     size_t start_ = 0;
   };
 
+  std::string release();
+
   std::vector<Search> searches_;
   std::string held_;  // the end of the text, from `held_offset_` on
   size_t held_offset_ = 0;
   size_t sent_ = 0;  // bytes of the text
-  bool stopped_ = false;
+  std::optional<size_t> match_;  // among the searches
 };
 
 }  // namespace pagoda

@@ -4,8 +4,8 @@
 
 namespace pagoda {
 
-TextStream::TextStream(const Tokenizer& tokenizer, std::span<const std::string> stop_strings, bool starts_text)
-    : tokenizer_(&tokenizer), stops_(stop_strings), drop_space_(starts_text && tokenizer.pads_first_word()) {}
+TextStream::TextStream(const Tokenizer& tokenizer, bool starts_text)
+    : tokenizer_(&tokenizer), drop_space_(starts_text && tokenizer.pads_first_word()) {}
 
 std::string TextStream::push(TokenId token) {
   std::string_view bytes = tokenizer_->bytes(token);
@@ -13,13 +13,13 @@ std::string TextStream::push(TokenId token) {
   if (drop_space_ && bytes.starts_with(' ')) bytes.remove_prefix(1);
   drop_space_ = false;
   bytes_ += bytes;
-  return stops_.pass(take_characters(), false);
+  return take_characters();
 }
 
 std::string TextStream::flush() {
   const std::string_view rest = bytes_.empty() ? "" : utf8::kReplacement;
   bytes_.clear();
-  return stops_.pass(rest, true);
+  return std::string(rest);
 }
 
 std::string TextStream::take_characters() {

@@ -6,6 +6,7 @@
 
 #include "formats/model_files.h"
 #include "support/files.h"
+#include "text/stop_strings.h"
 
 namespace pagoda {
 namespace {
@@ -16,8 +17,8 @@ using Strings = std::vector<std::string>;
 // What each part lets through, and then the end of the text.
 Strings pass_all(StopStrings& stops, const Strings& parts) {
   Strings out;
-  for (const std::string& part : parts) out.push_back(stops.pass(part, false));
-  out.push_back(stops.pass("", true));
+  for (const std::string& part : parts) out.push_back(stops.pass(part, true));
+  out.push_back(stops.flush());
   return out;
 }
 
@@ -30,25 +31,25 @@ std::string join(const Strings& parts) {
 TEST(StopStrings, AMatchMayStartInsideOnePartAndEndInsideAnother) {
   StopStrings stops(Strings{"", "STOP"});
   EXPECT_THAT(pass_all(stops, {"go ", "onS", "TO", "Pped", "more"}), ElementsAre("go ", "on", "", "", "", ""));
-  EXPECT_TRUE(stops.stopped());
+  EXPECT_TRUE(stops.match());
 }
 
 TEST(StopStrings, HeldTextComesOutWhenTheMatchFailsOrTheTextEnds) {
   StopStrings stops(Strings{"STOP"});
   EXPECT_THAT(pass_all(stops, {"ST", "AR", "T ST"}), ElementsAre("", "STAR", "T ", "ST"));
-  EXPECT_FALSE(stops.stopped());
+  EXPECT_FALSE(stops.match());
 }
 
 TEST(StopStrings, AMatchWaitsOnlyForALongerOneThatBeganBeforeIt) {
   StopStrings waits(Strings{"bc", "abcd"});
-  EXPECT_EQ(waits.pass("xabc", false), "x");
-  EXPECT_FALSE(waits.stopped());
-  EXPECT_EQ(waits.pass("!", false), "a");
-  EXPECT_TRUE(waits.stopped());
+  EXPECT_EQ(waits.pass("xabc", true), "x");
+  EXPECT_FALSE(waits.match());
+  EXPECT_EQ(waits.pass("!", true), "a");
+  EXPECT_TRUE(waits.match());
 
   StopStrings at_once(Strings{"\n", "\n\n"});
-  EXPECT_EQ(at_once.pass("x\n", false), "x");
-  EXPECT_TRUE(at_once.stopped());
+  EXPECT_EQ(at_once.pass("x\n", true), "x");
+  EXPECT_TRUE(at_once.match());
 }
 
 TEST(StopStrings, TheTextEndsAtTheEarliestMatchHoweverItIsCut) {
@@ -69,7 +70,7 @@ TEST(StopStrings, TheTextEndsAtTheEarliestMatchHoweverItIsCut) {
 
     StopStrings stops(strings);
     ASSERT_EQ(join(pass_all(stops, parts)), text.substr(0, end));
-    ASSERT_EQ(stops.stopped(), end != std::string::npos);
+    ASSERT_EQ(stops.match().has_value(), end != std::string::npos);
   }
 }
 
@@ -78,8 +79,8 @@ class TextStreamTest : public testing::Test {
   // The golden SentencePiece vocabulary has its byte tokens from id 1 on.
   static TokenId byte_token(unsigned char byte) { return 1 + byte; }
 
-  std::string stream_bytes(std::string_view bytes, const Strings& stops = {}) const {
-    TextStream stream(tokenizer, stops, false);
+  std::string stream_bytes(std::string_view bytes) const {
+    TextStream stream(tokenizer, false);
     std::string text;
     for (const char byte : bytes) text += stream.push(byte_token(byte));
     return text + stream.flush();
@@ -89,7 +90,7 @@ class TextStreamTest : public testing::Test {
 };
 
 TEST_F(TextStreamTest, ACharacterComesOutWithItsLastByte) {
-  TextStream stream(tokenizer, {}, false);
+  TextStream stream(tokenizer, false);
   Strings out;
   for (const char byte : std::string_view("🙂")) out.push_back(stream.push(byte_token(byte)));
   EXPECT_THAT(out, ElementsAre("", "", "", "🙂"));
@@ -106,14 +107,9 @@ TEST_F(TextStreamTest, EachLongestBrokenSequenceBecomesOneReplacementCharacter) 
   EXPECT_EQ(stream_bytes("\xF4\x90\x80\x80"), "\uFFFD\uFFFD\uFFFD\uFFFD");
 }
 
-TEST_F(TextStreamTest, StopStringsMatchWholeCharacters) {
-  EXPECT_EQ(stream_bytes("日本語です", {"語で"}), "日本");
-  EXPECT_EQ(stream_bytes("日本誤", {"語"}), "日本誤");
-}
-
 TEST_F(TextStreamTest, OnlyATextsFirstWordLosesItsSpace) {
   for (const bool starts_text : {true, false}) {
-    TextStream made(tokenizer, {}, starts_text);
+    TextStream made(tokenizer, starts_text);
     TextStream stream = std::move(made);
     std::string text = stream.push(tokenizer.size());
     for (const TokenId id : tokenizer.encode("the tide<|end_of_text|>", true)) text += stream.push(id);

@@ -24,7 +24,7 @@ Json read_golden(const std::string& name) { return Json::parse(read_text_file(go
 Tokenizer load(const std::string& name) { return Tokenizer(ModelFiles(golden(name))); }
 
 std::string decode(const Tokenizer& tokenizer, const Ids& ids) {
-  TextStream stream(tokenizer, {}, true);
+  TextStream stream(tokenizer, true);
   std::string text;
   for (const TokenId id : ids) text += stream.push(id);
   return text + stream.flush();

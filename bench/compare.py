@@ -51,11 +51,10 @@ def is_ready(url: str) -> bool:
 
 
 @contextlib.contextmanager
-def serving(command: str, workload: str) -> Iterator[tuple[str, int]]:
+def serving(command: str, users: int, context: int) -> Iterator[tuple[str, int]]:
     """The URL and process id of a server that is ready."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    users, context = NEEDS[workload]
     words = shlex.split(command.format(port=port, users=users, tokens=users * context))
     url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + START_LIMIT_S
     with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
@@ -71,7 +70,7 @@ def serving(command: str, workload: str) -> Iterator[tuple[str, int]]:
 
 def measure(command: str, workload: str, args: argparse.Namespace) -> Figures:
     started = time.perf_counter()
-    with serving(command, workload) as (url, pid):
+    with serving(command, *NEEDS[workload]) as (url, pid):
         Run(url, None, "warm-up", 1, args.chat).complete(" hello", 1)
         start_s = time.perf_counter() - started
         figures = WORKLOADS[workload](Run(url, None, f"{args.seed}/{workload}", args.scale, args.chat))

@@ -86,12 +86,14 @@ class Server::Daemon {
         tls_(load_tls(options.tls_cert, options.tls_key)),
         cors_(options.cors_origins),
         accounts_(options.data_dir, io_.get_executor()),
-        crowd_(possible_connections(options.max_connections)) {}
+        crowd_(possible_connections(options.max_connections)) {
+    if (faces_the_network()) accounts_.records.store().create();
+  }
 
   const Activity& activity() const { return accounts_.activity; }
 
   void run(std::vector<Route> routes) {
-    if (!acceptor_.local_endpoint().address().is_loopback()) prepare_for_the_network();
+    if (faces_the_network()) prepare_for_the_network();
     routes.push_back(health_route(accounts_));
     std::ranges::move(user_routes(accounts_), std::back_inserter(routes));
     const Router router(std::move(routes), accounts_, cors_);
@@ -115,6 +117,8 @@ class Server::Daemon {
   }
 
  private:
+  bool faces_the_network() const { return !acceptor_.local_endpoint().address().is_loopback(); }
+
   // The key goes to standard output, so that it is not part of the log.
   void prepare_for_the_network() {
     if (const auto key = accounts_.insist_on_keys()) {

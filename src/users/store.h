@@ -25,6 +25,9 @@ class UserStore {
  public:
   explicit UserStore(std::filesystem::path data_dir);
 
+  // Makes the database, without users, unless it is there.
+  void create();
+
   // These return the new key, which is stored nowhere.
   std::string add(const std::string& name, const Json& changes);
   std::string rotate(const std::string& name);
@@ -44,7 +47,6 @@ class UserStore {
 
  private:
   bool exists();
-  void create();
   int64_t revision();
   std::vector<User> select_users(const char* condition, Database::Values values = {});
   void change(const std::string& name, const std::function<void(const User&)>& work);

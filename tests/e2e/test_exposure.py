@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import resource
 import signal
 import ssl
 import subprocess
@@ -143,6 +144,20 @@ def test_at_the_cap_idle_connections_make_room_and_busy_ones_do_not(tmp_path):
             assert sockets.enter_context(daemon.begin(**ENDLESS)).recv(12) == b"HTTP/1.1 200"
         refusal = daemon.request("GET", "/v1/models")
         assert (outcome(refusal), refusal.headers["Retry-After"]) == ((503, "too_many_connections"), "1")
+
+
+def test_the_daemon_raises_its_limit_on_descriptors(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (128, limits[1]))
+        try:
+            daemon = stack.enter_context(serve(tmp_path))
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        idle = [stack.enter_context(daemon.connect()) for _ in range(500)]
+        for connection in (idle[-1], idle[0]):
+            connection.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+            assert connection.recv(12) == b"HTTP/1.1 200"
 
 
 def test_the_json_log_names_the_user_and_holds_no_key_or_prompt(tmp_path):

@@ -43,7 +43,7 @@ void Adapters::plan_factor(int factor, const PackedUpdates& updates, int tokens)
     if (!adapter || own.empty()) continue;
     for (size_t first = 0; first < own.size(); first += kTaskTokens) {
       const auto some = own.subspan(first, std::min(kTaskTokens, own.size() - first));
-      reductions_.push_back({adapter->down, adapter->scales.data(), adapter->ranks, some, reduced});
+      reductions_.push_back({adapter->down, adapter->scales, adapter->ranks, some, reduced});
     }
     for (const PackedUpdates::Up& up : adapter->ups) {
       const Rows ranks{reduced.data + up.first_rank, tokens, up.ranks, reduced.stride};

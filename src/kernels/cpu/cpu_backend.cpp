@@ -82,7 +82,7 @@ class CpuBackend final : public HostBackend {
   }
 
   void mix(Rows in, const Norm& norm, const Mixture& mixture, Rows out) override {
-    mixer_.mix(normalizer_.rows(in, norm), static_cast<const PackedMixture&>(mixture), out);
+    mixer_.mix(normalizer_.normalized(in, norm), static_cast<const PackedMixture&>(mixture), out);
   }
 
   void sample(Rows logits, std::span<const Draw> draws, std::span<Sample> out) override {

@@ -14,16 +14,10 @@ constexpr size_t kInputBytes = 384 << 10;  // of inputs that stay in a core's L2
 void Multiplier::multiply(Rows in, const Norm& norm, const Factors& factors, Rows out) {
   if (in.count == 0) return;
 
-  // Adapters read the normalised rows too. Otherwise each is needed only while it is encoded.
   const bool adapted = adapters_.plan(factors.updates(), in.count);
-  if (adapted) {
-    in = normalizer_.rows(in, norm);
-    adapters_.reduce(in);
-  }
   factors.prepare(operand_, in.count);
-  for_rows(pool_, in.count, [&](int token, int thread) {
-    operand_.put(token, adapted ? in[token] : normalizer_.row(in[token], in.width, norm, thread));
-  });
+  const Rows kept = normalizer_.visit(in, norm, adapted, [&](int token, const float* row) { operand_.put(token, row); });
+  if (adapted) adapters_.reduce(kept);
 
   // With fewer tokens than this in a band, reading the weights again would cost more than missing the L2 cache.
   const int most_tokens = std::max<int>(4 * kTileMultiple, kInputBytes / operand_.token_bytes());

@@ -1,7 +1,7 @@
 // Applies norms to rows.
 #pragma once
 
-#include <vector>
+#include <algorithm>
 
 #include "kernels/backend.h"
 #include "kernels/cpu/memory.h"
@@ -19,19 +19,29 @@ void for_rows(ThreadPool& pool, int count, const Work& work) {
 
 class Normalizer {
  public:
-  Normalizer(const VectorKernels& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool), own_(pool.threads()) {}
+  Normalizer(const VectorKernels& kernels, ThreadPool& pool) : kernels_(kernels), pool_(pool) {}
 
   void normalize(Rows in, const Norm& norm, float scale, Rows out, Write write);
 
-  // Both are valid until their next call, which for `row` is the next on the same thread.
-  Rows rows(Rows in, const Norm& norm);
-  const float* row(const float* in, int width, const Norm& norm, int thread);
+  // Valid until the next call.
+  Rows normalized(Rows in, const Norm& norm);
+
+  // Calls `use(index, row)` with each normalised row, on any thread. If it `keeps` them, it returns them as above.
+  template <class Use>
+  Rows visit(Rows in, const Norm& norm, bool keeps, const Use& use) {
+    const Rows out = norm.scales ? scratch_.rows(keeps ? in.count : pool_.threads(), in.width) : in;
+    for_rows(pool_, in.count, [&](int index, int thread) {
+      float* row = out[keeps || !norm.scales ? index : thread];
+      if (norm.scales) kernels_.normalize(in[index], in.width, norm, row);
+      use(index, row);
+    });
+    return out;
+  }
 
  private:
   const VectorKernels& kernels_;
   ThreadPool& pool_;
-  Scratch all_;
-  std::vector<Scratch> own_;  // one row a thread
+  Scratch scratch_;
 };
 
 }  // namespace pagoda::cpu

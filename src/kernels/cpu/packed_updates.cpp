@@ -40,36 +40,41 @@ float pack(const LowRank& update, int first_rank, uint16_t* down, uint16_t* up) 
 
 }  // namespace
 
+template <class T>
+T* PackedUpdates::allocate(size_t count, Arena& arena) {
+  return reinterpret_cast<T*>(memory_.emplace_back(arena.allocate(count * sizeof(T))).get());
+}
+
 PackedUpdates::PackedUpdates(std::span<const LowRank> updates, Arena& arena, ThreadPool& pool) {
-  for (const LowRank& update : updates) {
-    PAGODA_CHECK(update.adapter >= 0 && update.first_output % kPanel == 0 && update.down.rows == update.up.columns);
-    PAGODA_CHECK(update.down.columns % kPanel == 0 && update.down.columns == updates[0].down.columns);
-    adapters_.resize(std::max<size_t>(adapters_.size(), update.adapter + 1));
-  }
-  std::vector<size_t> places;  // of each update, among its adapter's
-  for (const LowRank& update : updates) {
+  if (updates.empty()) return;
+  std::vector<LowRank> sorted(updates.begin(), updates.end());
+  std::ranges::stable_sort(sorted, {}, &LowRank::adapter);
+  const int64_t inputs = sorted[0].down.columns;
+  PAGODA_CHECK(sorted[0].adapter >= 0 && inputs % kPanel == 0);
+  adapters_.resize(sorted.back().adapter + 1);
+  ups_.reserve(sorted.size());
+  for (const LowRank& update : sorted) {
+    PAGODA_CHECK(update.first_output % kPanel == 0 && update.down.columns == inputs);
+    PAGODA_CHECK(update.down.rows == update.up.columns);
     Adapter& adapter = adapters_[update.adapter];
     const int outputs = static_cast<int>(update.up.rows), ranks = static_cast<int>(update.down.rows);
-    uint16_t* panels = allocate(size_t{kPanel} * ranks * (ceil_div(outputs, kPanel) + 2), arena) + kPanel * ranks;
-    places.push_back(adapter.ups.size());
-    adapter.ups.push_back({update.first_output, outputs, adapter.ranks, ranks, panels});
+    auto* panels = allocate<uint16_t>(size_t{kPanel} * ranks * (ceil_div(outputs, kPanel) + 2), arena);
+    ups_.push_back({update.first_output, outputs, adapter.ranks, ranks, panels + kPanel * ranks});
+    adapter.ups = std::span(ups_).last(adapter.ups.size() + 1);
     adapter.ranks += ranks;
   }
   for (Adapter& adapter : adapters_) {
+    if (adapter.ranks == 0) continue;
     adapter.ranks = round_up(adapter.ranks, kRankTile);
-    adapter.down = allocate(adapter.ranks * updates[0].down.columns, arena);
-    adapter.scales.resize(adapter.ranks);
+    adapter.scales = allocate<float>(adapter.ranks, arena);
+    adapter.down = allocate<uint16_t>(adapter.ranks * inputs, arena);
     most_ranks_ = std::max(most_ranks_, adapter.ranks);
   }
-  pool.run(static_cast<int>(updates.size()), [&](int index, int /*thread*/) {
-    Adapter& adapter = adapters_[updates[index].adapter];
-    const Up& up = adapter.ups[places[index]];
-    std::fill_n(&adapter.scales[up.first_rank], up.ranks, pack(updates[index], up.first_rank, adapter.down, up.panels));
+  pool.run(static_cast<int>(sorted.size()), [&](int index, int /*thread*/) {
+    const Adapter& adapter = adapters_[sorted[index].adapter];
+    const Up& up = ups_[index];
+    std::fill_n(adapter.scales + up.first_rank, up.ranks, pack(sorted[index], up.first_rank, adapter.down, up.panels));
   });
-}
-
-uint16_t* PackedUpdates::allocate(size_t values, Arena& arena) {
-  return reinterpret_cast<uint16_t*>(memory_.emplace_back(arena.allocate(values * sizeof(uint16_t))).get());
 }
 
 }  // namespace pagoda::cpu

@@ -25,8 +25,8 @@ class PackedUpdates final : public Updates {
   struct Adapter {
     int ranks = 0;  // a multiple of kRankTile
     uint16_t* down = nullptr;
-    std::vector<float> scales;  // by rank: the update's own, times what brought both halves into F16's range
-    std::vector<Up> ups;
+    float* scales = nullptr;  // by rank: the update's own, times what brought both halves into F16's range
+    std::span<const Up> ups;
   };
 
   PackedUpdates(std::span<const LowRank> updates, Arena& arena, ThreadPool& pool);
@@ -38,9 +38,11 @@ class PackedUpdates final : public Updates {
   int most_ranks() const { return most_ranks_; }
 
  private:
-  uint16_t* allocate(size_t values, Arena& arena);
+  template <class T>
+  T* allocate(size_t count, Arena& arena);
 
   std::vector<Adapter> adapters_;
+  std::vector<Up> ups_;  // by adapter
   int most_ranks_ = 0;
   std::vector<Memory> memory_;
 };

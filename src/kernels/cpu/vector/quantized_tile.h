@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/stripe.h"
 #include "kernels/cpu/vector/dot.h"
+#include "kernels/cpu/vector/rounding.h"
 #include "kernels/cpu/vector/weight_stream.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -41,14 +42,18 @@ class QuantizedTile {
 
   static void encode(const float* values, Input& out) {
     Floats largest = hn::Zero(kFloats);
-    for (int c = 0; c < Weights::kColumns; c += kLanes) largest = hn::Max(largest, hn::Abs(load(values + c)));
-    out.step = max_of(largest) / 127;
-    const Floats scale = splat(out.step > 1e-30F ? 1 / out.step : 0);
-    constexpr hn::Rebind<int8_t, decltype(kInts)> kBytes;
-    for (int c = 0; c < Weights::kColumns; c += kLanes) {
-      hn::StoreU(hn::DemoteTo(kBytes, hn::NearestInt(hn::Mul(load(values + c), scale))), kBytes, out.codes + c);
+    UNROLLED_FOR (v, Weights::kColumns / kLanes) largest = hn::Max(largest, hn::Abs(load(values + v * kLanes)));
+    const float magnitude = max_of(largest), scale = magnitude > 1e-28F ? 127 / magnitude : 0;
+    out.step = magnitude * (1.0F / 127);
+    UNROLLED_FOR (slab, Weights::kColumns / 32) {
+      const auto [low, high] = round_slab(values + slab * 32, scale, out.codes + slab * 32);
+      if constexpr (Block::kGroupValues == 16) {
+        out.sums[2 * slab] = group_sum(low.first, low.last);
+        out.sums[2 * slab + 1] = group_sum(high.first, high.last);
+      } else {
+        out.sums[slab] = group_sum(low.first + high.first, low.last + high.last);
+      }
     }
-    for (int g = 0; g < Block::kGroups; ++g) out.sums[g] = group_sum(out.codes + g * Block::kGroupValues);
   }
 
   // `inputs` has kTokens entries for each block, of which kCount are used.
@@ -88,30 +93,11 @@ class QuantizedTile {
   // A run of columns is summed before it is scaled: a group, or as much of one as 16 bits can hold.
   static constexpr int kRunColumns = kPairedSums && Block::kHasMins && Block::kBits == 5 ? 16 : Block::kGroupValues;
 
-  HWY_INLINE static int32_t group_sum(const int8_t* codes) {
-    constexpr hn::FixedTag<uint8_t, 16> kBytes;
-    constexpr hn::FixedTag<uint64_t, 2> kSums;
-    const auto first_pairs = hn::BitCast(kBytes, hn::Set(kSums, 0x0000FFFF0000FFFF));
-    auto packed = hn::Zero(kSums);
-    for (int c = 0; c < Block::kGroupValues; c += 16) {
-      const auto bytes = hn::Xor(hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(codes + c)), hn::Set(kBytes, 128));
-      if constexpr (kPairedSums && !Block::kHasMins) {
-        packed = hn::Add(packed, hn::SumsOf8(hn::And(first_pairs, bytes)));
-        packed = hn::Add(packed, hn::ShiftLeft<16>(hn::SumsOf8(hn::AndNot(first_pairs, bytes))));
-      } else {
-        packed = hn::Add(packed, hn::SumsOf8(bytes));
-      }
-    }
-    const auto biased = static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kSums, packed)));
-    constexpr int kBias = 128 * Block::kGroupValues;
-    if constexpr (Block::kHasMins) {
-      return biased - kBias;
-    } else if constexpr (kPairedSums) {
-      const auto start = [](int half) { return static_cast<uint32_t>((kBias / 2 - half) * kZero) & 0xFFFF; };
-      return static_cast<int32_t>(start(biased & 0xFFFF) | start(biased >> 16) << 16);
-    } else {
-      return kVnni ? (kBias - biased) * kZero : 0;
-    }
+  // An entry of Input::sums, from a group's PairSums.
+  HWY_INLINE static int32_t group_sum(int first, int last) {
+    if constexpr (Block::kHasMins) return first + last;
+    if constexpr (kPairedSums) return (-first * kZero & 0xFFFF) | -last * kZero << 16;
+    return kVnni ? -(first + last) * kZero : 0;
   }
 
   // The levels of one of the eight quads in a slab of 32 columns, a byte each.

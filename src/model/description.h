@@ -25,7 +25,7 @@ class ModelDescription {
   // What its weights take once they are loaded; none if neither the headers nor the settings tell.
   std::optional<uint64_t> weights_bytes(std::optional<DType> quantized_to = {}) const;
 
-  // The fields are listed in docs/models.md.
+  // The fields are listed in docs/inspect.md.
   Json report() const;
   Json tensor_list() const;
 

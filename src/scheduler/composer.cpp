@@ -64,7 +64,8 @@ void Composer::share_decodes() {
     if (!claim.flow->share.background) take_decodes(claim, 1, StepBudget::kNoLimit);
   }
   double limit = StepBudget::kNoLimit;
-  double prompt_limit = StepBudget::kNoLimit;
+  StepBudget::PromptTerms terms;
+  double most_decode_seconds = 0;  // of one flow
   bool somebody_asks = false;
   const Flow* level = claims_.empty() ? nullptr : claims_.front().flow;
   for (Claim& claim : claims_) {
@@ -73,14 +74,16 @@ void Composer::share_decodes() {
       const double more = somebody_asks ? kWhileOthersAsk * empty_step
                                         : std::max(kWhileOthersRead * empty_step, StepBudget::kReadingPaceSeconds);
       limit = std::min(limit, budget_->seconds() + more);
-      if (somebody_asks) prompt_limit = limit;
+      terms = {somebody_asks ? limit : terms.limit, most_decode_seconds};
       if (claim.flow->share.background != level->share.background) {
-        prompt_limit = limit = somebody_asks ? 0 : std::min(limit, StepBudget::kReadingPaceSeconds);
+        terms.limit = limit = somebody_asks ? 0 : std::min(limit, StepBudget::kReadingPaceSeconds);
       }
       level = claim.flow;
     }
+    const double seconds_before = budget_->seconds();
     take_decodes(claim, claim.decodes.size(), limit);
-    claim.prompt_limit = prompt_limit;
+    most_decode_seconds = std::max(most_decode_seconds, budget_->seconds() - seconds_before);
+    claim.terms = terms;
     somebody_asks |= claim.awaits_answer;
   }
 }
@@ -104,14 +107,13 @@ bool Composer::take_prompts(const Claim& claim) {
   const auto oldest = claim.prompts.front();
   std::ranges::stable_sort(claim.prompts.subspan(oldest_is_due ? 1 : 0), {}, &Sequence::uncomputed);
   const size_t chunks_before = chunks_.size();
-  const bool enough =
-      std::ranges::all_of(claim.prompts, [&](auto next) { return take_prompt(next, claim.prompt_limit); });
+  const bool enough = std::ranges::all_of(claim.prompts, [&](auto next) { return take_prompt(next, claim.terms); });
   if (chunks_.size() > chunks_before) oldest_is_due = claim.prompts.front() != oldest;
   return enough;
 }
 
 // Returns false if the budget ran out.
-bool Composer::take_prompt(Line::iterator sequence, double limit) {
+bool Composer::take_prompt(Line::iterator sequence, const StepBudget::PromptTerms& terms) {
   // A prefix is computed once: whoever else needs it sits the step out, and then finds it in the cache.
   const auto leads = [&](const Chunk& other) { return sequence->can_follow(*other.sequence); };
   if (std::ranges::any_of(std::span(chunks_).subspan(decode_chunks_), leads)) return true;
@@ -124,7 +126,7 @@ bool Composer::take_prompt(Line::iterator sequence, double limit) {
   const auto most = static_cast<int>(std::min<int64_t>(
       {sequence->length(), Pool::reach_with(table, promised + spare_.pages), first_draw + spare_.draws + 1}));
 
-  const int end = budget_->take_prompt(table.computed(), most, limit);
+  const int end = budget_->take_prompt(table.computed(), most, terms);
   if (end == table.computed()) return false;
   spare_.pages -= std::max(0, Pool::pages_at_once(table, end) - promised);
   spare_.draws -= static_cast<int>(std::max<int64_t>(0, end - first_draw - 1));

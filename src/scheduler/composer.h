@@ -41,14 +41,14 @@ class Composer {
     std::span<Line::iterator> prompts;  // of this model, with more
     bool awaits_answer = false;         // of any model
     size_t decoded = 0;
-    double prompt_limit = StepBudget::kNoLimit;
+    StepBudget::PromptTerms terms;
   };
 
   void gather(Flows& flows, const ModelBooks& model);
   void share_decodes();
   void take_decodes(Claim& claim, size_t most, double limit);
   bool take_prompts(const Claim& claim);
-  bool take_prompt(Line::iterator sequence, double limit);
+  bool take_prompt(Line::iterator sequence, const StepBudget::PromptTerms& terms);
 
   int max_step_tokens_;
   std::optional<StepBudget> budget_;

@@ -34,7 +34,13 @@ void Flows::tick() {
     const bool owes = least_backlogged[flow.share.background] != kNone && flow.service > floor_of(flow.share);
     return flow.tally.requests == 0 && !owes;
   });
-  for (Flow& flow : all()) flow.service = std::max(flow.service, floor_of(flow.share));
+  // A flow that is alone has nobody to hold credit against.
+  std::array<int, 2> counts{};
+  for (const Flow& flow : all()) ++counts[flow.share.background];
+  for (Flow& flow : all()) {
+    const bool lane = flow.share.background;
+    flow.service = std::max(flow.service, counts[lane] == 1 ? clocks_[lane] : floor_of(flow.share));
+  }
 }
 
 bool Flows::is_ahead(const Flow& flow, const Flow& other) {

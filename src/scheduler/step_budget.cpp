@@ -32,15 +32,15 @@ bool StepBudget::take_decode(int position, double limit) {
   return true;
 }
 
-int StepBudget::take_prompt(int begin, int end, double limit) {
-  const double allowance_seconds = prompt_allowance_seconds();
+int StepBudget::take_prompt(int begin, int end, const PromptTerms& terms) {
+  const double allowance_seconds = prompt_allowance_seconds(terms.unmatched_seconds);
   int stop = begin;
   while (stop < end) {
     const int next = std::min(end, round_up(stop + 1, kPageTokens));
     const Load piece = Load::prompt(stop, next);
     const double seconds = costs_.seconds(piece);
     const bool nearer_without = prompt_seconds_ > 0 && prompt_seconds_ + seconds / 2 > allowance_seconds;
-    if (nearer_without || seconds_ + seconds > limit || next - stop > tokens_left_) break;
+    if (nearer_without || seconds_ + seconds > terms.limit || next - stop > tokens_left_) break;
     load_ += piece;
     seconds_ += seconds;
     prompt_seconds_ += seconds;
@@ -50,10 +50,10 @@ int StepBudget::take_prompt(int begin, int end, double limit) {
   return stop;
 }
 
-double StepBudget::prompt_allowance_seconds() const {
+double StepBudget::prompt_allowance_seconds(double unmatched_seconds) const {
   const Pace pace = somebody_decodes_ ? kWhileDecoding : kPromptsOnly;
   const double other_seconds = seconds_ - prompt_seconds_;
-  return std::max(pace.step_seconds - other_seconds, pace.min_prompt_ratio * other_seconds);
+  return std::max(pace.step_seconds - other_seconds, pace.min_prompt_ratio * (other_seconds - unmatched_seconds));
 }
 
 }  // namespace pagoda

@@ -1,7 +1,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <bit>
 #include <random>
 
 #include "engine/rig.h"
@@ -12,18 +11,6 @@ namespace {
 constexpr int kPromptTokens = 75;
 constexpr int kAnswerTokens = 40;
 constexpr int kRoomyPages = 200;
-
-// Every token of the vocabulary with the bits of its logprob, at every step.
-std::vector<uint32_t> bits_of(const Answer& answer) {
-  std::vector<uint32_t> bits;
-  for (const TokenEvent& event : answer) {
-    for (const auto& [token, logprob] : event.sample.top) {
-      bits.push_back(token);
-      bits.push_back(std::bit_cast<uint32_t>(logprob));
-    }
-  }
-  return bits;
-}
 
 // The parameters are a model and a thread count. The reference is always the request alone, on one thread.
 class BitIdentical : public testing::TestWithParam<std::tuple<const char*, int>> {
@@ -111,7 +98,7 @@ TEST_P(BitIdentical, Forked) {
   for (const Answer& fork : reply) {
     Generation afresh{.prompt = joined(request_.prompt, tokens_of(fork)), .sampling = request_.sampling};
     afresh.prompt.pop_back();
-    EXPECT_TRUE(bits_of(Rig(model(), kRoomyPages).run(afresh)[0]) == bits_of({fork.back()}));
+    EXPECT_TRUE(bits_of(Rig(model(), kRoomyPages).run(afresh)[0]) == bits_of(fork.back().sample));
   }
 }
 

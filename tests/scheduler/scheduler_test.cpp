@@ -64,6 +64,17 @@ TEST(Choices, AllFinishWhenEachFillsThePool) {
   EXPECT_EQ(simulator.client(id).generated_tokens, 600 * 11);
 }
 
+TEST(Scoring, ComputesACachedPromptAgainAndSharesTheDrawsOfAStep) {
+  Simulator simulator(2000, 2048, Device().slower_by(0.001));
+  simulator.run(run_of(700), {});
+  for (int i = 0; i < 250; ++i) simulator.add(run_of(2, 1000 + i), 30);
+  const RequestId first = simulator.add(run_of(700), {.reads_prompt = true});
+  const RequestId second = simulator.add(run_of(700), {.choices = 2, .reads_prompt = true});
+  simulator.finish();
+  EXPECT_EQ(simulator.client(first).read_tokens, 700);
+  EXPECT_EQ(simulator.client(second).computed_tokens, 700 + 1);
+}
+
 TEST(Cancelling, TheChoiceThatReadsThePromptHandsItOn) {
   Simulator simulator(100);
   const RequestId id = simulator.add(run_of(1000), 5, 2);

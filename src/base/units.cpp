@@ -46,6 +46,12 @@ uint64_t parse_count(std::string_view text) {
   throw Error("'{}' is not a count; write it like 32768 or 32k", text);
 }
 
+int parse_count_within(std::string_view text, int low, int high) {
+  const uint64_t count = parse_count(text);
+  if (std::cmp_greater_equal(count, low) && std::cmp_less_equal(count, high)) return static_cast<int>(count);
+  throw Error("'{}' must be from {} to {}", text, low, format_count(high));
+}
+
 std::string format_bytes(uint64_t bytes) {
   constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB"};
   if (bytes < 1024) return fmt::format("{} B", bytes);

@@ -23,6 +23,7 @@ uint64_t parse_bytes(std::string_view text);
 
 // "32768" or "32k", where k is 1,024 as in model cards. Throws Error.
 uint64_t parse_count(std::string_view text);
+int parse_count_within(std::string_view text, int low, int high);
 
 std::string format_bytes(uint64_t bytes);  // "1.5 GiB"
 std::string format_count(uint64_t count);  // "32,768"

@@ -1,6 +1,7 @@
 #include "cli/opened_models.h"
 
 #include "formats/locate.h"
+#include "model/adapter.h"
 
 namespace pagoda {
 
@@ -11,6 +12,8 @@ OpenedModels::OpenedModels(const ServeOptions& options) {
     Checkpoint& checkpoint = checkpoints.emplace_back(read_checkpoint(files.emplace_back(located.path)));
     if (options.quantize) quantize_on_load(checkpoint, *options.quantize);
   }
+  for (const AdapterChoice& adapter : options.adapters)
+    adapter_files.push_back(add_adapter(checkpoints[0], adapter.path).files);
 }
 
 }  // namespace pagoda

@@ -31,12 +31,6 @@ struct PlanOptions {
   bool json = false;
 };
 
-int parse_within(const std::string& text, int low, int high) {
-  const uint64_t count = parse_count(text);
-  if (std::cmp_greater_equal(count, low) && std::cmp_less_equal(count, high)) return static_cast<int>(count);
-  throw Error("'{}' must be from {} to {}", text, low, format_count(high));
-}
-
 // As model cards write it: "7.6B" or "270M", in powers of ten.
 double parse_parameters(const std::string& text) {
   double number = 0;
@@ -44,7 +38,8 @@ double parse_parameters(const std::string& text) {
   const std::string unit = lower_case(end);
   const size_t power = unit.size() == 1 ? std::string_view("kmbt").find(unit == "g" ? 'b' : unit[0]) : unit.npos;
   if (power != unit.npos) number *= std::pow(1000.0, static_cast<double>(power + 1));
-  if (status == std::errc() && (unit.empty() || power != unit.npos) && number >= 1000 && number <= kMaxParameters) return number;
+  if (status == std::errc() && (unit.empty() || power != unit.npos) && number >= 1000 && number <= kMaxParameters)
+    return number;
   throw Error("'{}' is not a number of parameters; write it like 7.6B or 270M", text);
 }
 
@@ -67,7 +62,9 @@ Subject find_subject(const PlanOptions& options) {
     weights_bytes = description.weights_bytes(options.quantize);
     if (!description.obstacle().empty()) subject.notes.push_back("pagoda cannot serve it: " + description.obstacle());
   }
-  for (const auto& [given, size] : {std::pair(options.layers, &model.layers), {options.kv_heads, &model.kv_heads}, {options.head_dim, &model.head_dim}}) {
+  for (const auto& [given, size] : {std::pair(options.layers, &model.layers),
+                                    {options.kv_heads, &model.kv_heads},
+                                    {options.head_dim, &model.head_dim}}) {
     if (given > 0) *size = given;
     if (*size == 0) throw Error("give a MODEL, or its --layers, --kv-heads, --head-dim and --parameters");
   }
@@ -77,7 +74,8 @@ Subject find_subject(const PlanOptions& options) {
     const double bits = options.bits > 0 ? options.bits : 8.0 * type.block_bytes / type.block_values;
     weights_bytes = std::llround(options.parameters * bits / 8);
   }
-  if (!weights_bytes) subject.notes.emplace_back("the weights are left out, since their size is not known; give --parameters");
+  if (!weights_bytes)
+    subject.notes.emplace_back("the weights are left out, since their size is not known; give --parameters");
   subject.size.weights_bytes = weights_bytes.value_or(0);
   return subject;
 }
@@ -85,16 +83,20 @@ Subject find_subject(const PlanOptions& options) {
 std::string users_of(const Json& count) { return fmt::format("{} user{}", format_count(count), count == 1 ? "" : "s"); }
 
 void print_what_fits(const Json& report, const Json& figures) {
-  fmt::print("  longest context  {} tokens for {}\n", format_count(figures["longest_context"]), users_of(report["users"]));
-  fmt::print("  most users       {} at {} tokens\n", format_count(figures["most_users"]), format_count(report["context_tokens"]));
+  fmt::print("  longest context  {} tokens for {}\n", format_count(figures["longest_context"]),
+             users_of(report["users"]));
+  fmt::print("  most users       {} at {} tokens\n", format_count(figures["most_users"]),
+             format_count(report["context_tokens"]));
 }
 
 void print_verdict(const Json& report) {
   const uint64_t memory_bytes = report["memory_bytes"], total_bytes = report["total_bytes"];
   if (report["fits"] == true) {
-    fmt::print("\nIt fits in {}, with {} to spare.\n", format_bytes(memory_bytes), format_bytes(memory_bytes - total_bytes));
+    fmt::print("\nIt fits in {}, with {} to spare.\n", format_bytes(memory_bytes),
+               format_bytes(memory_bytes - total_bytes));
   } else {
-    fmt::print("\nIt does not fit in {}: it is {} over.\n", format_bytes(memory_bytes), format_bytes(total_bytes - memory_bytes));
+    fmt::print("\nIt does not fit in {}: it is {} over.\n", format_bytes(memory_bytes),
+               format_bytes(total_bytes - memory_bytes));
   }
   print_what_fits(report, report);
   const Json& other = report["with_8_bit_cache"];
@@ -106,9 +108,13 @@ void print_verdict(const Json& report) {
 
 void print_plan(const Json& report) {
   const auto text = [&](const char* key) { return report[key].get<std::string>(); };
-  fmt::print("{}: {} at {} tokens; keys in {} and values in {}, {} bytes a token\n\n", text("model"), users_of(report["users"]),
-             format_count(report["context_tokens"]), text("cache_type_k"), text("cache_type_v"), format_count(report["kv_bytes_per_token"]));
-  const Bar bars[] = {{"weights", report["weights_bytes"]}, {"KV cache", report["kv_bytes"]}, {"overhead", report["overhead_bytes"]}, {"total", report["total_bytes"]}};
+  fmt::print("{}: {} at {} tokens; keys in {} and values in {}, {} bytes a token\n\n", text("model"),
+             users_of(report["users"]), format_count(report["context_tokens"]), text("cache_type_k"),
+             text("cache_type_v"), format_count(report["kv_bytes_per_token"]));
+  const Bar bars[] = {{"weights", report["weights_bytes"]},
+                      {"KV cache", report["kv_bytes"]},
+                      {"overhead", report["overhead_bytes"]},
+                      {"total", report["total_bytes"]}};
   print_bars(bars, report.value("memory_bytes", report["total_bytes"]), format_bytes);
   if (report.contains("memory_bytes")) print_verdict(report);
   for (const Json& note : report["notes"]) fmt::print("\nNote: {}\n", note.get<std::string>());
@@ -131,7 +137,8 @@ void plan(const PlanOptions& options) {
 
 // An option whose `parse` throws an Error, to which the flag's name is added.
 template <class Value, class Parse>
-CLI::Option* add_parsed(CLI::App& command, const std::string& flags, const char* value_name, const char* help, Value& value, Parse parse) {
+CLI::Option* add_parsed(CLI::App& command, const std::string& flags, const char* value_name, const char* help,
+                        Value& value, Parse parse) {
   const auto take = [flags, &value, parse](const std::string& text) {
     try {
       value = parse(text);
@@ -143,7 +150,7 @@ CLI::Option* add_parsed(CLI::App& command, const std::string& flags, const char*
 }
 
 auto within(int low, int high) {
-  return [=](const std::string& text) { return parse_within(text, low, high); };
+  return [=](const std::string& text) { return parse_count_within(text, low, high); };
 }
 
 }  // namespace
@@ -153,17 +160,27 @@ void add_plan_command(CLI::App& app) {
   const auto options = std::make_shared<PlanOptions>();
   Demand& demand = options->demand;
   command.add_option("MODEL", options->model, "A folder, a .gguf file, a config.json or org/name")->type_name("");
-  add_parsed(command, "-c,--context", "N", "Tokens for each user, like 32k (the model's)", demand.context_tokens, within(0, kMaxContextTokens));
-  add_parsed(command, "--users", "N", "How many fill that context at once (1)", demand.users, within(1, kMaxPlannedUsers));
+  add_parsed(command, "-c,--context", "N", "Tokens for each user, like 32k (the model's)", demand.context_tokens,
+             within(0, kMaxContextTokens));
+  add_parsed(command, "--users", "N", "How many fill that context at once (1)", demand.users,
+             within(1, kMaxPlannedUsers));
   add_parsed(command, "--memory", "SIZE", "Say what fits in this much, like 12GiB", options->memory_bytes, parse_bytes);
-  add_parsed(command, "--cache-type-k", "TYPE", "How keys are stored, as for serve (f16)", demand.types.keys, parse_cache_type);
-  add_parsed(command, "--cache-type-v", "TYPE", "How values are stored, likewise", demand.types.values, parse_cache_type);
-  add_parsed(command, "--quantize", "TYPE", "Count float weights as q8_0 or q4_0, as for serve", options->quantize, parse_weight_type);
-  add_parsed(command, "--layers", "N", "Without a MODEL, or in place of its own: the layers", options->layers, within(1, kMaxDimension));
+  add_parsed(command, "--cache-type-k", "TYPE", "How keys are stored, as for serve (f16)", demand.types.keys,
+             parse_cache_type);
+  add_parsed(command, "--cache-type-v", "TYPE", "How values are stored, likewise", demand.types.values,
+             parse_cache_type);
+  add_parsed(command, "--quantize", "TYPE", "Count float weights as q8_0 or q4_0, as for serve", options->quantize,
+             parse_weight_type);
+  add_parsed(command, "--layers", "N", "Without a MODEL, or in place of its own: the layers", options->layers,
+             within(1, kMaxDimension));
   add_parsed(command, "--kv-heads", "N", "Likewise, the KV heads", options->kv_heads, within(1, kMaxDimension));
   add_parsed(command, "--head-dim", "N", "Likewise, the size of a head", options->head_dim, within(1, kMaxDimension));
-  CLI::Option* parameters = add_parsed(command, "--parameters", "N", "Likewise, the parameters, like 7.6B", options->parameters, parse_parameters);
-  command.add_option("--bits", options->bits, "The bits in each of those parameters (16)")->type_name("N")->check(CLI::Range(1.0, 32.0).description(""))->needs(parameters);
+  CLI::Option* parameters = add_parsed(command, "--parameters", "N", "Likewise, the parameters, like 7.6B",
+                                       options->parameters, parse_parameters);
+  command.add_option("--bits", options->bits, "The bits in each of those parameters (16)")
+      ->type_name("N")
+      ->check(CLI::Range(1.0, 32.0).description(""))
+      ->needs(parameters);
   command.add_flag("--json", options->json, "Print JSON");
   command.callback([options] { plan(*options); });
 }

@@ -20,7 +20,9 @@
 namespace pagoda {
 namespace {
 
-constexpr uint64_t kDefaultHostShare = 4;  // of the host's memory, for the pages that a GPU evicts
+// For the pages that a GPU evicts. The memory is pinned, so nothing else can use it.
+constexpr uint64_t kDefaultHostShare = 4;
+constexpr uint64_t kMostDefaultHostBytes = uint64_t{4} << 30;
 
 void set_up_process(LogFormat format) {
   set_up_log(format);
@@ -53,7 +55,8 @@ struct LoadedModels {
       const ModelListing listing = listing_of(options, opened, plan, i);
       catalogue.add(opened.files[i], listing);
       metered.push_back({opened.names[i], listing.adapters});
-      shown.push_back({opened.names[i]});  // SCAFFOLD
+      shown.emplace_back(opened.names[i], opened.files[i],
+                         ModelSize{opened.checkpoints[i].architecture, opened.checkpoints[i].weights_bytes()});
     }
     const std::shared_ptr<PageArena> arena = backend.make_arena(plan.arena);
     for (size_t i = 0; i < opened.names.size(); ++i) {
@@ -87,7 +90,8 @@ struct LoadedModels {
 };
 
 TierOptions choose_tiers(const ServeOptions& options, Backend& backend) {
-  const uint64_t host_bytes = options.kv_host_bytes.value_or(available_memory_bytes() / kDefaultHostShare);
+  const uint64_t host_bytes =
+      options.kv_host_bytes.value_or(std::min(available_memory_bytes() / kDefaultHostShare, kMostDefaultHostBytes));
   return {backend.vram() ? host_bytes : 0, options.kv_disk, options.kv_disk_bytes};
 }
 

@@ -33,19 +33,7 @@ struct Choice {
 
 constexpr Choice<DeviceChoice> kDevices[] = {
     {"auto", DeviceChoice::kAuto}, {"cpu", DeviceChoice::kCpu}, {"cuda", DeviceChoice::kCuda}};
-constexpr Choice<DType> kQuantizations[] = {{"q8_0", DType::kQ8_0}, {"q4_0", DType::kQ4_0}};
 constexpr Choice<LogFormat> kLogFormats[] = {{"text", LogFormat::kText}, {"json", LogFormat::kJson}};
-
-// The entry of that name, in any case.
-const auto& entry_named(std::string_view text, std::string_view what, const auto& entries) {
-  std::string names;
-  for (const auto& entry : entries) {
-    if (entry.name == lower_case(text)) return entry;
-    const bool is_last = &entry == &*std::rbegin(entries);
-    names.append(names.empty() ? "" : (is_last ? " or " : ", ")).append(entry.name);
-  }
-  throw Error("'{}' is not {}; use {}", text, what, names);
-}
 
 auto choose(std::string_view text, std::string_view what, const auto& choices) {
   return entry_named(text, what, choices).value;
@@ -100,10 +88,8 @@ constexpr Setting kSettings[] = {
      [](ServeOptions& options, Text text) { options.adapters.push_back(parse_adapter(text)); },
      SettingKind::kNamedPaths},
     {"quantize", "q8_0|q4_0", "Quantise 16-bit and 32-bit weights as they load",
-     [](ServeOptions& options, Text text) {
-       options.quantize = choose(text, "a type to quantise to", kQuantizations);
-     }},
-    {"kv-host-size", "SIZE", "Host memory for the pages that a GPU evicts (a quarter of what is free)",
+     [](ServeOptions& options, Text text) { options.quantize = parse_weight_type(text); }},
+    {"kv-host-size", "SIZE", "Host memory for the pages that a GPU evicts (4GiB, or a quarter of what is free)",
      [](ServeOptions& options, Text text) { options.kv_host_bytes = parse_bytes(text); }},
     {"kv-disk", "DIR", "A folder in which chats outlast eviction and restarts (none, as it stores what people wrote)",
      [](ServeOptions& options, Text text) { options.kv_disk = text; }, SettingKind::kPath},

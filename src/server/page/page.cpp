@@ -1,7 +1,5 @@
 #include "server/page/page.h"
 
-#include <memory>
-
 namespace pagoda {
 namespace {
 
@@ -70,7 +68,15 @@ std::vector<Route> page_routes(const StatusSources& sources, const std::vector<S
   routes.push_back(reading("/page/status", [sources](Exchange& exchange, const Caller& caller) {
     return answer_status(sources, exchange, caller);
   }));
-  (void)models;  // SCAFFOLD
+  routes.push_back(reading("/page/models", [&models](Exchange& exchange, const Caller& /*caller*/) {
+    return send(exchange, {.body = anatomies_json(models)});
+  }));
+  routes.push_back(reading("/page/plan", [&models](Exchange& exchange, const Caller& /*caller*/) -> Task {
+    HttpResponse response;
+    const std::function<void()> work = [&] { response.body = fit_json(models, exchange.request()); };
+    co_await exchange.run_aside(work);
+    co_await exchange.respond(response);
+  }));
   return routes;
 }
 

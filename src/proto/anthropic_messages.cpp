@@ -96,8 +96,7 @@ Request read_request(const Field& body) {
 // Here a call's input is an object, so one that was cut short or is no object cannot be shown.
 std::string input_json(const std::string& arguments) {
   try {
-    if (const Json input = parse_json_body(arguments); input.is_object()) return arguments;
-    return "{}";
+    return parse_json_body(arguments).is_object() ? arguments : "{}";
   } catch (const ApiError&) {
     return "{}";
   }

@@ -52,8 +52,9 @@ std::vector<Route> ModelRoutes::all() const {
     for (const Catalogue::Entry& entry : serving_.catalogue.entries()) cards.push_back(card(entry, caller));
     return respond_at_once(exchange, model_list_json(cards));
   };
-  const auto show_model = [this, card](Exchange& exchange, const Caller& caller) {
+  const auto show_model = [this, card, list_models](Exchange& exchange, const Caller& caller) {
     const std::string name = exchange.request().path.substr(kModelPrefix.size());
+    if (name.empty()) return list_models(exchange, caller);
     return respond_at_once(exchange, model_json(card(serving_.catalogue.find(name), caller)));
   };
 

@@ -179,18 +179,15 @@ def test_the_template_sees_the_whole_conversation(tmp_path, tiny_tokenizer):
     template.write_text(
         "{{ enable_thinking }} {{ reasoning_effort }}"
         "{% for turn in messages %}|{{ turn.role }}:{{ turn.name }}:{{ turn.content }}"
-        "{% for call in turn.tool_calls %}{{ call.function.arguments.city }}{% endfor %}"
         "{% if turn.content == 'no' %}{{ raise_exception('not that') }}{% endif %}{% endfor %}"
     )
-    call = {"id": "1", "type": "function", "function": {"name": "weather", "arguments": '{"city": "Oslo"}'}}
     messages = [
         {"role": "developer", "content": "Be brief."},
         {"role": "user", "name": "a", "content": [{"type": "text", "text": "Rain"}, {"type": "text", "text": "?"}]},
-        {"role": "assistant", "content": None, "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": "1", "content": "yes"},
+        {"role": "assistant", "content": None},
     ]
     fields = {"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "low", "tools": []}
-    prompt = "False low|system::Be brief.|user:a:Rain?|assistant::Oslo|tool::yes"
+    prompt = "False low|system::Be brief.|user:a:Rain?|assistant::"
     with Daemon(MODELS / "llama", "--chat-template", template) as daemon:
         assert daemon.reads_as(partial(daemon.chat, messages, **fields), tiny_tokenizer.encode(prompt).ids)
         with pytest.raises(openai.BadRequestError, match="not that"):

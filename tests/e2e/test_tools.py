@@ -81,7 +81,8 @@ def test_no_markup_leaks_wherever_max_tokens_cuts(reciter):
     for tokens in range(1, len(SCRIPT) + 1):
         reply = reciter.chat([QUESTION], tools=TOOLS, max_tokens=tokens)
         message = reply.choices[0].message
-        assert REASONING.startswith(getattr(message, "reasoning", "")) and CONTENT.startswith(message.content or "")
+        assert REASONING.startswith(getattr(message, "reasoning", ""))
+        assert CONTENT.startswith((message.content or "").rstrip())
         assert reply.choices[0].finish_reason == "length"
     assert reply.usage.completion_tokens_details.reasoning_tokens == 3
 

@@ -4,9 +4,9 @@
     fairness.py --pagoda 'build/pagoda serve model.gguf --port {port}' \\
                 --server 'other=other-server -m model.gguf --port {port} --slots {users} --context {tokens}'
 
-pagoda runs the load twice: with a key for each of the two users, and with one key for both, which is first come, first
-served. Other servers run it once. Each starts afresh, on loopback. The questions go out by the clock, whether or not
-the earlier ones have been answered, so every server gets the same load.
+pagoda runs the load twice: with a key for each of the two users, and with one key for both, so that there
+are no shares. Other servers run it once. Each starts afresh, on loopback. The questions go out by the clock, whether or
+not the earlier ones have been answered, so every server gets the same load.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from compare import serving
@@ -70,33 +71,43 @@ def add_user(command: str, folder: str, name: str) -> str:
     return subprocess.run(words, check=True, capture_output=True, text=True).stdout.strip()
 
 
+def contenders(args: argparse.Namespace, folder: str) -> Iterator[tuple[str, str, list[str | None]]]:
+    """Each one's name, command, and the keys of the flooder and the asker."""
+    if args.pagoda:
+        flooder, asker = (add_user(args.pagoda, folder, name) for name in ("flooder", "asker"))
+        command = f"{args.pagoda} --data-dir {shlex.quote(folder)}"
+        yield "pagoda", command, [flooder, asker]
+        yield "pagoda, one key", command, [flooder, flooder]
+    for name, command in (server.split("=", 1) for server in args.server):
+        yield name, command, [None, None]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--pagoda", metavar="COMMAND")
     parser.add_argument("--server", action="append", default=[], metavar="NAME=COMMAND")
     parser.add_argument("--prompt-tokens", type=int, default=512, help="of each request of the flood")
-    parser.add_argument("--output-tokens", type=int, default=64, help="of each request of the flood")
+    parser.add_argument("--output-tokens", type=int, default=48, help="of each request of the flood")
     parser.add_argument("--questions", type=int, default=10)
     parser.add_argument("--interval", type=float, default=1.0, help="seconds between questions")
+    parser.add_argument("--repeat", type=int, default=1, help="runs of each server, taking turns; the median counts")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 
-    results = {}
-    if args.pagoda:
-        with tempfile.TemporaryDirectory() as folder:
-            flooder, asker = (add_user(args.pagoda, folder, name) for name in ("flooder", "asker"))
-            command = f"{args.pagoda} --data-dir {shlex.quote(folder)}"
-            results["pagoda"] = measure(command, [flooder, asker], args)
-            results["pagoda, one key"] = measure(command, [flooder, flooder], args)
-    for name, command in (server.split("=", 1) for server in args.server):
-        results[name] = measure(command, [None, None], args)
-    if not results:
+    if not args.pagoda and not args.server:
         parser.error("give --pagoda or --server")
 
-    print(f"| Figure | {' | '.join(results)} |")
-    print("|---" * (len(results) + 1) + "|")
-    for figure in next(iter(results.values())):
-        print(f"| {figure} | {' | '.join(f'{figures[figure]:.4g}' for figures in results.values())} |")
+    runs: dict[str, list[Figures]] = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, command, keys in list(contenders(args, folder)) * args.repeat:
+            runs.setdefault(name, []).append(figures := measure(command, keys, args))
+            print(name, {key: round(value, 3) for key, value in figures.items()}, file=sys.stderr)
+
+    print(f"| Figure | {' | '.join(runs)} |")
+    print("|---" * (len(runs) + 1) + "|")
+    for key in figures:
+        medians = (statistics.median(run[key] for run in server) for server in runs.values())
+        print(f"| {key} | {' | '.join(f'{median:.4g}' for median in medians)} |")
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ constexpr auto kSaveInterval = std::chrono::milliseconds(250);
 }  // namespace
 
 Records::Records(const std::filesystem::path& data_dir, boost::asio::any_io_executor io)
-    : io_(std::move(io)), reader_store_(data_dir), writer_store_(data_dir) {}
+    : data_dir_(data_dir), io_(std::move(io)), reader_store_(data_dir), writer_store_(data_dir) {}
 
 boost::asio::awaitable<std::optional<Roster>> Records::roster_after(int64_t known) {
   std::optional<Roster> roster;
@@ -21,10 +21,13 @@ boost::asio::awaitable<std::optional<Roster>> Records::roster_after(int64_t know
   co_return roster;
 }
 
-Task Records::use(const std::function<void(UserStore&)>& work) {
+Task Records::use(Exchange& exchange, const std::function<void(UserStore&)>& work) {
   co_await save();
-  const std::function<void()> run = [&] { work(writer_store_); };
-  co_await run_on(writer_, run);
+  const std::function<void()> run = [&] {
+    UserStore store(data_dir_);
+    work(store);
+  };
+  co_await exchange.run_aside(run);
 }
 
 void Records::count(const UsageKey& key, const Tally& tally) {
@@ -40,14 +43,14 @@ Task Records::keep_saving() {
   saving_ = false;
 }
 
-// What cannot be saved, on a full disk say, is kept for the next try.
+// What cannot be saved, on a full disk say, is kept for the next try. With nothing to save, it still waits for a
+// save that is under way.
 Task Records::save() {
   UsageBatch batch = std::exchange(unsaved_, {});
-  if (batch.empty()) co_return;
   const std::function<void()> write = [&] { writer_store_.add_usage(batch); };
   try {
     co_await run_on(writer_, write);
-    if (std::exchange(failing_, false)) spdlog::info("usage is being saved again");
+    if (!batch.empty() && std::exchange(failing_, false)) spdlog::info("usage is being saved again");
   } catch (const std::exception& error) {
     if (!std::exchange(failing_, true)) spdlog::warn("usage is kept in memory until it can be saved: {}", error.what());
     for (const auto& [key, tally] : batch) count(key, tally);

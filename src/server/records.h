@@ -1,4 +1,4 @@
-// The users' database as the I/O thread uses it: all work on the disk is done by two other threads.
+// The users' database as the I/O thread uses it: all work on the disk is done by other threads.
 #pragma once
 
 #include <boost/asio/any_io_executor.hpp>
@@ -22,8 +22,9 @@ class Records {
 
   boost::asio::awaitable<std::optional<Roster>> roster_after(int64_t known);
 
-  // Saves what has been counted, then runs the work with the store. Throws what the work throws.
-  Task use(const std::function<void(UserStore&)>& work);
+  // Saves what has been counted, then runs the work aside with a store of its own: a long report holds up neither the
+  // saving nor the checking of keys. Throws what the work throws.
+  Task use(Exchange& exchange, const std::function<void(UserStore&)>& work);
 
   // It is on the disk within a second. Nothing runs while there is nothing to save.
   void count(const UsageKey& key, const Tally& tally);
@@ -36,6 +37,7 @@ class Records {
   Task save();
   Task keep_saving();
 
+  std::filesystem::path data_dir_;
   boost::asio::any_io_executor io_;
   UserStore reader_store_, writer_store_;
   boost::asio::thread_pool reader_{1}, writer_{1};

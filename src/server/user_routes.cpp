@@ -11,7 +11,7 @@ namespace {
 // A user's settings take a few hundred.
 constexpr size_t kMaxBodyBytes = 64 << 10;
 
-// What an action gets. Actions run on the thread that writes to the database.
+// What an action gets. Actions run on a worker's thread.
 struct Call {
   const HttpRequest& request;
   const Caller& caller;
@@ -107,7 +107,7 @@ Task act(Accounts& accounts, Action action, std::string name, Exchange& exchange
       throw ApiError(fault_of(error), "{}", error.what());
     }
   };
-  co_await accounts.records.use(work);
+  co_await accounts.records.use(exchange, work);
   co_await accounts.refresh();  // a removed user's requests end now, not at the next tick
   exchange.add_header("Cache-Control", "no-store");
   co_await exchange.respond(response);

@@ -69,8 +69,8 @@ def test_a_damaged_database_lets_nobody_in(tmp_path):
 
 def make_certificate(folder, name):
     cert, key = folder / f"{name}.crt", folder / f"{name}.key"
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1".split()
-    subprocess.run([*command, "-out", cert, "-keyout", key], check=True, capture_output=True)
+    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*command.split(), "-out", cert, "-keyout", key], check=True, capture_output=True)
     return cert, key
 
 

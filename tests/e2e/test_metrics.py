@@ -29,7 +29,7 @@ def test_with_its_prefix_each_model_has_all_of_vllms_names_before_any_request():
         found = samples(daemon)
     assert all(math.isfinite(sample.value) for sample in found)
     for model in ["llama", "qwen3"]:
-        names = {sample.name for sample in found if sample.labels["model_name"] == model}
+        names = {sample.name for sample in found if sample.labels.get("model_name") == model}
         assert names >= {f"vllm:{name}" for name in VLLM_NAMES.split()}
 
 

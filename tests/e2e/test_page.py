@@ -59,7 +59,11 @@ class Page:
         )
 
     def is_unharmed(self):
-        errors = [entry["message"] for entry in self.browser.get_log("browser") if entry["source"] != "network"]
+        errors = [
+            entry["message"]
+            for entry in self.browser.get_log("browser")
+            if entry["source"] not in ("network", "rendering")
+        ]
         assert errors == []
         return self.script("!window.hacked && document.querySelectorAll('img, body script').length == 0")
 

@@ -26,7 +26,11 @@ RECIPES: dict[str, tuple[str, torch.dtype, dict[str, Any]]] = {
     ),
     "output": ("smollm3", torch.bfloat16, {"target_modules": ["k_proj", "lm_head"], "r": 2, "lora_alpha": 4}),
     "fused": ("gpt2", torch.float16, {"target_modules": "all-linear", "r": 3, "fan_in_fan_out": True}),
-    "some_layers": ("gemma3", torch.bfloat16, {"target_modules": ["gate_proj", "q_proj"], "layers_to_transform": [1, 5]}),
+    "some_layers": (
+        "gemma3",
+        torch.bfloat16,
+        {"target_modules": ["gate_proj", "q_proj"], "layers_to_transform": [1, 5]},
+    ),
     "beside_experts": ("qwen3_moe", torch.bfloat16, {"target_modules": ATTENTION, "r": 2, "lora_alpha": 4}),
 }
 
@@ -37,7 +41,7 @@ def write_adapter(name: str, base: str, dtype: torch.dtype, settings: dict[str, 
         if "lora_B" in parameter:
             values.data.normal_(0, 0.2)
     model.peft_config["default"].base_model_name_or_path = base
-    model.to(dtype).save_pretrained(OUT / name, save_embedding_layers=name == "output")
+    model.to(dtype).save_pretrained(str(OUT / name), save_embedding_layers=name == "output")
     (OUT / name / "README.md").unlink()
 
 

@@ -14,8 +14,9 @@ import torch
 from safetensors.torch import load_file, save_file
 from to_gguf import convert
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, Mxfp4Config
+from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.models.llama.modeling_llama import LlamaRotaryEmbedding
+from transformers.utils.quantization_config import Mxfp4Config
 
 OUT = Path(__file__).parent.parent / "tests/golden/models"
 TOKENS = 300

@@ -44,7 +44,7 @@ def read_config(folder: Path) -> Json:
     config["head_dim"] = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
     rope = config.get("rope_scaling") or config.get("rope_parameters") or {}
     config["local_rope"] = rope.get("sliding_attention")
-    rope = rope.get("full_attention", rope)
+    rope = rope.get("full_attention") or rope
     config["architecture"] = ARCHITECTURES.get(config["model_type"], config["model_type"])
     config["rope"] = {"rope_theta": config.get("rope_theta", 10_000), "rope_type": rope.get("type", "default")} | rope
     return config
@@ -122,7 +122,7 @@ def add_shape(writer: gguf.GGUFWriter, config: Json) -> None:
     if count_experts(config):
         writer.add_expert_count(count_experts(config))
         writer.add_expert_used_count(config["num_experts_per_tok"])
-        writer.add_expert_feed_forward_length(config.get("moe_intermediate_size", config["intermediate_size"]))
+        writer.add_expert_feed_forward_length(config.get("moe_intermediate_size") or config["intermediate_size"])
 
 
 def add_rope(writer: gguf.GGUFWriter, rope: Json, head_dim: int) -> None:

@@ -1,5 +1,6 @@
 #include "model/model.h"
 
+#include "model/adapter.h"
 #include "model/golden.h"
 #include "support/backends.h"
 
@@ -34,6 +35,17 @@ TEST_ON_ALL_BACKENDS(Logits);
 
 TEST_P(Logits, EqualTransformersWithinRounding) {
   expect_every_family_within(GetParam().logit_error, GetParam().logit_error + kMxfp4Error, *backend);
+}
+
+TEST_P(Logits, WithAnAdapterEqualPeftWithinRounding) {
+  for (const Json& expected : test::golden_json("adapters/logits.json")) {
+    const ModelFiles files(test::golden("models") / expected["base"].get<std::string>());
+    Checkpoint checkpoint = read_checkpoint(files);
+    const int adapter =
+        add_adapter(checkpoint, test::golden("adapters") / expected["adapter"].get<std::string>()).index;
+    EXPECT_LT(test::logit_error(checkpoint, *backend, expected, adapter), 2 * GetParam().logit_error)
+        << expected["adapter"];
+  }
 }
 
 TEST_P(Logits, RowsOfTheEmbeddingWithoutATokenAreNeverDrawn) {

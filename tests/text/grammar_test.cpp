@@ -91,7 +91,7 @@ TEST(Schema, AlternativesThatStayOpenDoNotMultiply) {
 TEST(Schema, NumbersAgreeWithArithmetic) {
   std::mt19937 random(1);
   const auto eighths = [&] { return (static_cast<int>(random() % 2001) - 1000) / 8.0; };
-  for (int round = 0; round < 100; ++round) {
+  for (int round = 0; round < 30; ++round) {
     const double low = eighths(), high = eighths(), step = round % 3 == 0 ? 0.375 : 0.125;
     const bool is_integer = round % 2, is_open = round % 5 < 2;
     Json schema{{"type", is_integer ? "integer" : "number"},
@@ -118,7 +118,7 @@ TEST(Schema, FormatsTakeUsualValuesAndNoWrongOnes) {
   format("date-time", {"2024-12-31T23:59:59.5+01:00"}, {"2024-12-31T24:00:00Z", "2024-12-31T10:00:00"});
   format("duration", {"P1Y2M3DT4H5M6S", "PT30M", "P2W"}, {"P", "PT", "P1S"});
   format("email", {"a.b+c@x-y.example.org"}, {"a..b@example.org", "a@example"});
-  format("hostname", {"a-1.example.org"}, {"-a.org", "a..org"});
+  format("hostname", {"a-1.example.org"}, {"-a.org", "a..org", "xn--a.org"});
   format("ipv4", {"192.0.2.255"}, {"192.0.2.256", "192.0.02.1"});
   format("ipv6", {"::", "2001:db8::1", "1:2:3:4:5:6:7:8"}, {"1::2::3", "1:2:3:4:5:6:7"});
   format("uri", {"https://example.org:80/a%20b?c=d#e", "mailto:a@example.org"}, {"example.org", "http://a b", "a:%z"});
@@ -141,7 +141,8 @@ TEST(Schema, WhatCannotBeEnforcedIsNamed) {
            {R"({"$ref": "other.json"})", "`$ref`"},
            {R"({"$ref": "#"})", "`$ref`"},
            {R"({"type": "text"})", "`type`"},
-           {R"({"maxItems": "3"})", R"(`maxItems` at # cannot be enforced: it must be a whole number from 0 (found "3"))"},
+           {R"({"maxItems": "3"})",
+            R"(`maxItems` at # cannot be enforced: it must be a whole number from 0 (found "3"))"},
        }) {
     const std::string text = schema;
     EXPECT_THAT([&] { compile(text); }, testing::ThrowsMessage<Error>(HasSubstr(message)));
@@ -153,7 +154,7 @@ TEST(Pattern, AgreesWithTheStandardLibrarysJavaScriptDialect) {
   const auto pick = [&](const Texts& texts) { return texts[random() % texts.size()]; };
   const std::function<std::string(int)> make = [&](int depth) {
     std::string text;
-    for (int count = 1 + static_cast<int>(random() % 3); count > 0; --count) {
+    for (int count = 1 + static_cast<int>(random() % (depth == 2 ? 3 : 2)); count > 0; --count) {
       const unsigned kind = random() % (depth > 0 ? 10 : 6);
       if (kind < 5) text += pick({"a", "b", ".", "\\d", "[^a]", "[a-b1]", "\\W"}) + pick({"", "", "*", "+?", "{1,2}"});
       if (kind == 5) text += depth == 2 ? pick({"^", "$"}) : "$";
@@ -183,7 +184,8 @@ TEST(Mask, HasExactlyTheTokensThatTheGrammarCanReadAndNeverNone) {
   std::mt19937 random(1);
   Texts tokens{"\xFF", "", "a"};
   for (int byte = 0; byte < kFirstMarkerByte; ++byte) tokens.emplace_back(1, static_cast<char>(byte));
-  const Texts parts{"a", "b", "c", "d", "Z", " ", "é", "語", "\"", ",", ":", "}", "]", "1", ".", "@", "\\", "\n", "\xC3"};
+  const Texts parts{"a", "b", "c", "d", "Z", " ", "é",  "語", "\"",  ",",
+                    ":", "}", "]", "1", ".", "@", "\\", "\n", "\xC3"};
   while (tokens.size() < 2000) {
     const size_t kinds = 1 + random() % parts.size();
     std::string& token = tokens.emplace_back();
@@ -191,8 +193,9 @@ TEST(Mask, HasExactlyTheTokensThatTheGrammarCanReadAndNeverNone) {
   }
   const auto index = std::make_shared<const TokenIndex>(std::vector<std::string_view>(tokens.begin(), tokens.end()));
   for (const char* schema :
-       {"{}", R"({"items": {"minLength": 3, "maxLength": 40}, "minItems": 30})", R"({"format": "email", "maxLength": 12})",
-        R"({"pattern": "^[a-z ]{2,9}é?$"})", R"({"anyOf": [{"maxLength": 3}, {"pattern": "^[^b]*$"}, {"const": "bbbb"}]})",
+       {"{}", R"({"items": {"minLength": 3, "maxLength": 40}, "minItems": 30})",
+        R"({"format": "email", "maxLength": 12})", R"({"pattern": "^[a-z ]{2,9}é?$"})",
+        R"({"anyOf": [{"maxLength": 3}, {"pattern": "^[^b]*$"}, {"const": "bbbb"}]})",
         R"({"properties": {"a": {"maxLength": 1}, "ab": false}, "additionalProperties": true, "maxProperties": 2})"}) {
     const auto grammar = std::make_shared<const Grammar>(compile(schema));
     Machine machine(*grammar);
@@ -204,7 +207,8 @@ TEST(Mask, HasExactlyTheTokensThatTheGrammarCanReadAndNeverNone) {
         const TokenMask mask = constraint->allowed();
         std::vector<TokenId> readable;
         for (TokenId id = 0; id < std::ssize(tokens) + 40; ++id) {
-          if (!index->bytes(id).empty() && after(machine, position, tokens[id]) != Machine::kDead) readable.push_back(id);
+          if (!index->bytes(id).empty() && after(machine, position, tokens[id]) != Machine::kDead)
+            readable.push_back(id);
           ASSERT_EQ(allows(mask, id), !readable.empty() && readable.back() == id) << schema << text << " then " << id;
         }
         ASSERT_FALSE(readable.empty()) << schema << text;

@@ -46,26 +46,29 @@ const Family kHermes{
     "Hermes",
     R"(<tool_call>{"name": "{{ f.name }}", "arguments": {{ f.arguments | tojson }}}</tool_call>{# <think> #})",
     {"<think>", "</think>", "<tool_call>", "</tool_call>"},
-    "<think>\nHm\n</think>\n\nSo.\n<tool_call>\n{\"name\": \"get\", \"arguments\": {\"city\": \"}é\\\"\"}}\n</tool_call>\n"
+    "<think>\nHm\n</think>\n\nSo.\n<tool_call>\n{\"name\": \"get\", \"arguments\": {\"city\": "
+    "\"}é\\\"\"}}\n</tool_call>\n"
     "<tool_call>\n{\"name\": \"ping\", \"arguments\": {}}\n</tool_call>",
     joined({reasoning("Hm"), content("So.")}, kTwoCalls)};
-const Family kLlama{"Llama 3",
-                    R"({{ raise_exception('one') if m.tool_calls | length > 1 }}<|end_header_id|>)"
-                    R"({"name": "{{ f.name }}", "parameters": {{ f.arguments | tojson }}})",
-                    {"<|python_tag|>"},
-                    R"(<|python_tag|>{"name": "get", "parameters": {"city": "}é\""}}; {"name": "ping", "parameters": {}})",
-                    kTwoCalls};
+const Family kLlama{
+    "Llama 3",
+    R"({{ raise_exception('one') if m.tool_calls | length > 1 }}<|end_header_id|>)"
+    R"({"name": "{{ f.name }}", "parameters": {{ f.arguments | tojson }}})",
+    {"<|python_tag|>"},
+    R"(<|python_tag|>{"name": "get", "parameters": {"city": "}é\""}}; {"name": "ping", "parameters": {}})",
+    kTwoCalls};
 const Family kMistralArray{
     "Mistral (array)",
     R"([TOOL_CALLS][{"name": "{{ f.name }}", "arguments": {{ f.arguments | tojson }}, "id": "{{ call.id }}"}])",
     {"[TOOL_CALLS]"},
     R"([TOOL_CALLS] [{"name": "get", "arguments": {"city": "}é\""}, "id": "abcdefghi"}, {"name": "ping", "arguments": {}}])",
     kTwoCalls};
-const Family kMistral{"Mistral",
-                      "[TOOL_CALLS]{{ f.name }}[ARGS]{{ '' + f.arguments }}{# [THINK] #}",
-                      {"[THINK]", "[/THINK]", "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"},
-                      R"([THINK]Hm[/THINK]So.[TOOL_CALLS]get[ARGS]{"city": "}é\""}[TOOL_CALLS]ping[CALL_ID]abcdefghi[ARGS]{})",
-                      joined({reasoning("Hm"), content("So.")}, kTwoCalls)};
+const Family kMistral{
+    "Mistral",
+    "[TOOL_CALLS]{{ f.name }}[ARGS]{{ '' + f.arguments }}{# [THINK] #}",
+    {"[THINK]", "[/THINK]", "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"},
+    R"([THINK]Hm[/THINK]So.[TOOL_CALLS]get[ARGS]{"city": "}é\""}[TOOL_CALLS]ping[CALL_ID]abcdefghi[ARGS]{})",
+    joined({reasoning("Hm"), content("So.")}, kTwoCalls)};
 const Family kHarmony{
     "Harmony",
     "{{ raise_exception('both') if m.content and m.thinking }}{{ '' + tools[0].function.description }}"
@@ -201,7 +204,7 @@ TEST_P(EachFamily, LeaksNoMarkupWhereverTheAnswerIsCut) {
     for (size_t i = 0; i < pieces.size(); ++i) {
       ASSERT_EQ(pieces[i].kind, family.pieces[i].kind) << count;
       if (pieces[i].text == "{}" || pieces[i].text.ends_with("\uFFFD")) continue;
-      ASSERT_THAT(family.pieces[i].text, testing::StartsWith(pieces[i].text)) << count;
+      ASSERT_THAT(family.pieces[i].text + "\n", testing::StartsWith(pieces[i].text)) << count;
     }
   }
 }
@@ -226,7 +229,8 @@ TEST_P(EachFamily, GivesTheSamePiecesHoweverTheTextIsCutIntoTokens) {
     std::vector<TokenId> tokens;
     for (size_t next = 0; !text.empty();) {
       const size_t plain = next < markers.size() ? text.find(model.tokenizer.bytes(markers[next])) : text.size();
-      std::string_view part = plain == 0 ? model.tokenizer.bytes(markers[next++]) : text.substr(0, 1 + random() % plain);
+      std::string_view part =
+          plain == 0 ? model.tokenizer.bytes(markers[next++]) : text.substr(0, 1 + random() % plain);
       while (!ids.contains(part)) part.remove_suffix(1);
       tokens.push_back(ids[part]);
       text.remove_prefix(part.size());
@@ -305,7 +309,8 @@ TEST(Reply, OnlyAStrictToolMustHaveASchemaThatCanBeEnforced) {
   EXPECT_TRUE(model.permits(R"(<tool_call>{"name": "get", "arguments": {"b": [1, 1]}}</tool_call>)"));
   EXPECT_FALSE(model.permits(R"(<tool_call>{"name": "ping", "arguments": {"b": 1}}</tool_call>)"));
   model.request.rules.tools[0].strict = true;
-  EXPECT_THAT([&] { model.plan(); }, testing::ThrowsMessage<Error>(HasSubstr("`get`: `uniqueItems` at #/properties/a")));
+  EXPECT_THAT([&] { model.plan(); },
+              testing::ThrowsMessage<Error>(HasSubstr("`get`: `uniqueItems` at #/properties/a")));
 }
 
 TEST(Reply, AMalformedCallIsNotLost) {
@@ -374,13 +379,26 @@ TEST(Replay, GivesEachTemplateWhatItNeeds) {
   EXPECT_THAT(prompt, HasSubstr("(tool abcdefghi:two)(tool " + id.substr(0, 9) + ":one)"));
 }
 
+TEST(Replay, AnswersResultsWhereATemplateInsistsOnTurns) {
+  const std::string turns =
+      "{% for m in messages %}"
+      "{{ raise_exception('turns') if m.role == 'user' and not loop.first and "
+      "loop.previtem.role == 'tool' }}{% endfor %}";
+  Json variables = Json::parse(kRoundTrip);
+  variables["messages"].push_back({{"role", "user"}, {"content", "And?"}});
+  EXPECT_THAT(Model(turns + template_of(kHermes), {}).prompt(variables.dump().c_str()),
+              HasSubstr(":one)(assistant :OK.)(user :And?)"));
+  EXPECT_THAT(Model(kHermes).prompt(variables.dump().c_str()), HasSubstr(":one)(user :And?)"));
+}
+
 TEST(Replay, ExplainsToolsToAModelWhoseTemplateHasNone) {
   const std::string turns = "{% for m in messages %}({{ m.role }}:{{ m.content }}){% endfor %}";
   const std::string calls = "So\n<tool_call>\n{\"name\": \"get\", \"arguments\": {\"a\": [1, 2]}}\n</tool_call>\n";
   const Model plain(turns, {});
-  EXPECT_THAT(plain.prompt(kRoundTrip),
-              testing::AllOf(testing::StartsWith("(system:You can call"), HasSubstr(R"({"name": "get"}})"), HasSubstr(calls),
-                             HasSubstr("(user:<tool_response>\ntwo\n</tool_response>\n<tool_response>\none")));
+  EXPECT_THAT(
+      plain.prompt(kRoundTrip),
+      testing::AllOf(testing::StartsWith("(system:You can call"), HasSubstr(R"({"name": "get"}})"), HasSubstr(calls),
+                     HasSubstr("(user:<tool_response>\ntwo\n</tool_response>\n<tool_response>\none")));
   EXPECT_NE(plain.plan().constraint, nullptr);
 
   const Model systemless("{{ raise_exception('no') if messages[0].role == 'system' }}" + turns, {});

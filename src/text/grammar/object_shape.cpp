@@ -20,6 +20,12 @@ std::set<std::string> required_names(const Alternative& alternative) {
   for (const Json* list : alternative.values_of("required")) {
     for (const Json& name : *list) names.insert(name.get<std::string>());
   }
+  // Pydantic cannot read an object without its discriminator, yet does not require one that has a default.
+  for (const Alternative::Rival& rival : alternative.rivals) {
+    const Json* discriminator = find_key(*rival.owner, "discriminator");
+    const Json* name = discriminator ? find_key(*discriminator, "propertyName") : nullptr;
+    if (name && name->is_string()) names.insert(name->get<std::string>());
+  }
   return names;
 }
 
@@ -49,7 +55,8 @@ Schemas Shapes::property_value(const Alternative& alternative, const std::string
     if (const Json* own = name && declared ? find_key(*declared, *name) : nullptr) value.push_back(own);
     for (const auto& [text, schema] : members(*part, "patternProperties")) {
       budget_.spend(text.size());
-      const bool applies = name ? pattern(*part, "patternProperties", text).matches(*name) : matched && text == *matched;
+      const bool applies =
+          name ? pattern(*part, "patternProperties", text).matches(*name) : matched && text == *matched;
       if (applies) value.push_back(&schema);
     }
     const Json* additional = find_key(*part, "additionalProperties");
@@ -91,8 +98,7 @@ bool Shapes::never_agree(const Schemas& a, const Schemas& b) {
   });
 }
 
-// Whether no such object can follow the rival. A property that tells them apart becomes required: Pydantic leaves
-// out of `required` a discriminator that has a default.
+// Whether no such object can follow the rival. A property that tells them apart becomes required.
 bool Shapes::tell_apart(const Alternative& rival, ObjectShape& object) {
   if ((rival.allowed_types() & kObject) == 0) return true;
   const std::optional<Schemas> values = schema_.literals(rival);

@@ -30,7 +30,8 @@ class Determiniser {
   }
 
  private:
-  // An instruction, then a lookahead and its state for each that is pending. A key is threads, each after its size.
+  // An instruction, then a lookahead and its state for each that is pending, in order. A key is threads, each after its
+  // size.
   using Thread = std::vector<int>;
 
   struct Instruction {
@@ -91,10 +92,9 @@ class Determiniser {
     const auto& [automaton, must_match] = lookaheads_[id];
     if (state == Automaton::kDead) return !must_match;
     if (automaton.loops_on_everything(state)) return must_match;
-    for (size_t i = 1; i < thread.size(); i += 2) {
-      if (thread[i] == id && thread[i + 1] == state) return true;
-    }
-    thread.insert(thread.end(), {id, state});
+    auto place = thread.begin() + 1;
+    while (place != thread.end() && std::pair(place[0], place[1]) < std::pair(id, state)) place += 2;
+    if (place == thread.end() || place[0] != id || place[1] != state) thread.insert(place, {id, state});
     return true;
   }
 

@@ -67,6 +67,7 @@ const Automaton& Shapes::pattern(const Json& part, std::string_view keyword, con
 
 StringShape Shapes::string(const Alternative& alternative) {
   const std::string key = "string " + signature(alternative, {"minLength", "pattern", "format"});
+  budget_.spend(key.size() / 8);
   const int max_characters = alternative.least("maxLength");
   if (automata_.contains(key)) return {&automata_[key], max_characters};
   Automaton text = at_least(0, budget_);
@@ -108,6 +109,7 @@ ArrayShape Shapes::array(const Alternative& alternative) {
 }
 
 bool Shapes::admits(const Alternative& alternative, const Json& literal) {
+  for (const Json* part : alternative.parts) budget_.spend(part->size());
   const Type type = type_of(literal);
   if ((type & alternative.allowed_types()) == 0) return false;
   if (literal.is_string()) return string(alternative).fits(literal.get_ref<const std::string&>());
@@ -132,7 +134,9 @@ void Shapes::check_rivals(const Alternative& alternative, unsigned types, const 
     for (const Alternative& other : schema_.expand({rival.branch})) {
       if ((other.allowed_types() & types) == 0) continue;
       const std::optional<Schemas> values = schema_.literals(other);
-      const auto may_be_ours = [&](const Json* value) { return literal ? *value == *literal : type_of(*value) & types; };
+      const auto may_be_ours = [&](const Json* value) {
+        return literal ? *value == *literal : type_of(*value) & types;
+      };
       if (!values || std::ranges::any_of(*values, may_be_ours)) refuse_overlap(rival);
     }
   }

@@ -79,6 +79,10 @@ class Prober {
     calls_of(two_calls).push_back(second);
     habits_.needs_one_call_a_message = !has(render(two_calls), "ProbeSecond");
 
+    Json interrupted = sample_;
+    interrupted["messages"].push_back(sample_["messages"][0]);
+    habits_.needs_answer_to_results = render(interrupted).empty();
+
     Json bare_tool = sample_;
     bare_tool["tools"][0]["function"] = {{"name", "probe"}};
     habits_.needs_whole_tools = render(bare_tool).empty();

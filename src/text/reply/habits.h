@@ -18,7 +18,8 @@ struct Habits {
   const char* tools_variable = "tools";
   bool needs_text_arguments = false;
   bool needs_one_call_a_message = false;
-  bool needs_whole_tools = false;              // with a description and parameters
+  bool needs_answer_to_results = false;     // before the user speaks again
+  bool needs_whole_tools = false;           // with a description and parameters
   bool needs_reasoning_or_content = false;  // beside a call, and not both
 };
 

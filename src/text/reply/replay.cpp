@@ -91,6 +91,18 @@ Json with_one_call_a_message(Json messages) {
   return out;
 }
 
+// Agents let the user speak straight after a result. The answer between is not empty, which some templates refuse too.
+Json with_answers_to_results(Json messages) {
+  Json out = Json::array();
+  for (Json& message : messages) {
+    if (message["role"] == "user" && !out.empty() && out.back()["role"] == "tool") {
+      out.push_back({{"role", "assistant"}, {"content", "OK."}});
+    }
+    out.push_back(std::move(message));
+  }
+  return out;
+}
+
 // Results become the user's words. They share a turn with their neighbours, as some templates insist on taking turns.
 Json with_results_from_user(Json messages) {
   Json out = Json::array();
@@ -152,6 +164,7 @@ void adapt_to_template(Json& variables, const Habits& habits) {
     if (has_items(message, "tool_calls")) adapt_calls(message, habits);
     if (habits.calls->has_short_ids && message["role"] == "tool") shorten_id(message["tool_call_id"]);
   }
+  if (habits.needs_answer_to_results) messages = with_answers_to_results(std::move(messages));
   if (!habits.lists_tools) messages = with_results_from_user(std::move(messages));
   if (has_items(variables, "tools")) adapt_tools(variables, habits);
 }

@@ -139,11 +139,14 @@ class Builder {
     }
   }
 
-  // A tool that is not strict is held to its schema only if that can be done.
+  // A tool that is not strict is held to its schema only where the model may need the help, and if that can be done.
   void add_arguments(StateId from, const Tool& tool, StateId any_object, StateId to) {
+    const bool is_own_choice = rules_.tool_choice == ToolChoice::kAuto && markup_.habits().lists_tools;
+    if (!tool.strict && is_own_choice) return grammar_.add_skip(from, any_object);
     const StateId first = grammar_.size();
     try {
-      add_schema(from, *tool.parameters, grammar::kObject, to, fmt::format("The parameters of `{}`", abridge(tool.name)));
+      add_schema(from, *tool.parameters, grammar::kObject, to,
+                 fmt::format("The parameters of `{}`", abridge(tool.name)));
     } catch (const Error&) {
       if (tool.strict) throw;
       grammar_.roll_back(first, from);

@@ -4,6 +4,8 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/self_check.h"
 #include "kernels/reference/reference_backend.h"
+#include "model/adapter.h"
+#include "model/golden.h"
 #include "model/memory_plan.h"
 #include "model/model.h"
 #include "support/cache_rig.h"
@@ -121,6 +123,18 @@ TEST(CudaBackend, RoutesAmongMoreExpertsThanAWarpHasLanes) {
     };
     Spy spy;
     EXPECT_LT(relative_error(run(spy.make_backend()), run(make_reference_backend())), 0.01) << tokens;
+  }
+}
+
+TEST(CudaBackend, AdaptersGiveTheLogitsOfPeft) {
+  Spy spy;
+  const auto backend = spy.make_backend();
+  for (const Json& reference : golden_json("adapters/logits.json")) {
+    const std::string name = reference["adapter"];
+    const ModelFiles files(golden("models") / reference["base"].get<std::string>());
+    Checkpoint checkpoint = read_checkpoint(files);
+    const int adapter = add_adapter(checkpoint, golden("adapters") / name).index;
+    EXPECT_LT(logit_error(checkpoint, *backend, reference, adapter), tested_backends()[0].logit_error) << name;
   }
 }
 

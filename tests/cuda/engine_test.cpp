@@ -5,6 +5,7 @@
 
 #include "cuda/spy_device.h"
 #include "engine/rig.h"
+#include "kernels/reference/specimens.h"
 
 namespace pagoda::test {
 namespace {
@@ -76,6 +77,84 @@ TEST(RunningAhead, ACancelledRequestHearsNoMoreAndLeavesItsPagesRight) {
   const Generation next = generation(joined(request.prompt, tokens_of(Rig(kModel, 4).run(request)[0])), 3);
   expect_same(rig.run(next), Rig(kModel, 4).run(next));
 }
+
+TEST(RunningAhead, ModelsAndAdaptersTakeTurnsFromGraphsAndGiveWhatEachGivesAlone) {
+  const RigSetup setup{
+      {"models/llama", "models/gemma3", "models/qwen3_moe"}, 60, {"adapters/default", "adapters/patterns"}};
+  std::vector<Generation> generations;
+  for (const auto& [model, adapter] : {std::pair(0, kNoAdapter), {0, 0}, {0, 1}, {1, kNoAdapter}, {2, kNoAdapter}}) {
+    generations.push_back(generation(run_of(14), 14));
+    std::tie(generations.back().model, generations.back().adapter) = std::tie(model, adapter);
+  }
+  Spy spy, other;
+  const std::vector<Reply> replies = Rig(setup, spy.make_backend()).run_together(generations);
+  EXPECT_GE(spy.graphs_made, 3);
+  Rig alone(setup, other.make_backend());
+  for (size_t i = 0; i < replies.size(); ++i) expect_same(replies[i], alone.run(generations[i]));
+  EXPECT_GT(std::abs(replies[1][0][0].sample.logprob - replies[0][0][0].sample.logprob), 0.02);
+}
+
+// Allows only the token after the last one, so a mask that was made too early would show.
+class Counting : public Constraint {
+ public:
+  std::unique_ptr<Constraint> clone() const override { return std::make_unique<Counting>(*this); }
+  TokenMask allowed() override { return {&mask_, 1}; }
+  void accept(TokenId token) override { mask_ = 2U << token; }
+
+ private:
+  uint32_t mask_ = 1;
+};
+
+TEST(RunningAhead, ConstrainsScoresAndEmbedsAsTheCpuDoesWhileAChatDecodes) {
+  const std::vector<Generation> generations{
+      generation(run_of(9), 8),
+      {.prompt = run_of(30, 1), .sampling = {.top_logprobs = 0}, .scores_prompt = true},
+      {.prompt = run_of(40, 2), .pooling = Pooling::kMean},
+      {.prompt = run_of(4, 3), .max_tokens = 5, .constraint = std::make_shared<Counting>()}};
+  Spy spy;
+  const std::vector<Reply> replies = Rig(kModel, 20, spy.make_backend()).run_together(generations);
+  const std::vector<Reply> expected = Rig(kModel, 20).run_together(generations);
+  expect_same(replies[0], expected[0]);
+  EXPECT_EQ(tokens_of(replies[3][0]), run_of(5));
+  const std::vector<Sample>& scores = replies[1][0][0].prompt_scores;
+  ASSERT_THAT(scores, SizeIs(29));
+  for (int i = 0; i < 29; ++i) EXPECT_NEAR(scores[i].logprob, expected[1][0][0].prompt_scores[i].logprob, 0.02);
+  EXPECT_LT(relative_error(replies[2][0][0].embedding, expected[2][0][0].embedding), 0.02);
+}
+
+// The parameter is a model.
+class Offload : public testing::TestWithParam<const char*> {
+ protected:
+  static constexpr int kHistoryTokens = 4 * kPageTokens, kPoolPages = 24;
+
+  static Generation chat(unsigned seed) { return generation(random_tokens(kHistoryTokens + 3, seed), 4); }
+
+  Spy spy;
+};
+
+TEST_P(Offload, PagesGoToHostMemoryAndComeBackWhileStepsRun) {
+  Rig rig(RigSetup{.models = {GetParam()}, .pool_pages = kPoolPages, .tiers = {.host_bytes = 4 << 20}},
+          spy.make_backend());
+  const Reply computed = rig.run(chat(1));
+  for (unsigned seed = 2; rig.engine().stats().evictions < kPoolPages; seed += 2) {
+    rig.run_together({chat(seed), chat(seed + 1)});
+  }
+  const Reply resumed = rig.run_together({generation(run_of(3), 9), chat(1)})[1];
+  EXPECT_GE(resumed[0][0].cached_tokens, kHistoryTokens);
+  EXPECT_GE(rig.engine().stats().restored_from_host, kHistoryTokens / kPageTokens);
+  expect_same(resumed, computed);
+}
+
+TEST_P(Offload, PagesComeBackFromDiskAfterARestart) {
+  const ScratchDir scratch;
+  const RigSetup setup{.models = {GetParam()}, .pool_pages = kPoolPages, .tiers = {0, scratch.path() / "kv", 4 << 20}};
+  const Reply computed = Rig(setup, spy.make_backend()).run(chat(1));
+  const Reply resumed = Rig(setup, spy.make_backend()).run(chat(1));
+  EXPECT_EQ(resumed[0][0].cached_tokens, kHistoryTokens);
+  expect_same(resumed, computed);
+}
+
+INSTANTIATE_TEST_SUITE_P(WithAndWithoutWindows, Offload, testing::Values("models/qwen2", "models/gpt_oss"));
 
 TEST(RunningAheadDeathTest, AFaultEndsTheProcessWithItsMessage) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");  // CUDA does not survive a fork

@@ -47,6 +47,7 @@ uint64_t stack_bytes(const Affine& layer, size_t count) {
 
 Linear load_experts(const MixtureTensors& tensors, Role role, Queue& queue, int threads) {
   std::vector<Affine> layers;
+  layers.reserve(tensors.experts.size());
   for (const ExpertTensors& expert : tensors.experts) layers.push_back(expert.*role);
   return load_stack(layers, queue, threads);
 }

@@ -101,7 +101,7 @@ struct Prepare {
 // The epilogue for sums that cuBLASLt made. A thread has one column of a few tokens, which mostly share an adapter.
 struct Finish {
   using Arguments = FinishArguments;
-  static constexpr int kThreads = kFinishColumns, kBlocks = 4, kSharedBytes = 0;
+  static constexpr int kThreads = kFinishColumns, kBlocks = 3, kSharedBytes = 0;
 
   static DEVICE void run(const Arguments& a) {
     const Rows& out = a.epilogue.out;
@@ -113,7 +113,8 @@ struct Finish {
       values[i] = a.sums[token(i)][column];
       seconds[i] = a.second_sums.data ? a.second_sums[token(i)][column] : 0;
     }
-    UNROLLED_FOR (i, kFinishTokens) values[i] = output_of(a.epilogue, {token(i), token(i), column}, values[i], seconds[i]);
+    UNROLLED_FOR (i, kFinishTokens)
+      values[i] = output_of(a.epilogue, {token(i), token(i), column}, values[i], seconds[i]);
     UNROLLED_FOR (i, kFinishTokens) out[token(i)][column] = values[i];
   }
 };

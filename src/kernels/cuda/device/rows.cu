@@ -101,7 +101,7 @@ struct Prepare {
 // The epilogue for sums that cuBLASLt made. A thread has one column of a few tokens, which mostly share an adapter.
 struct Finish {
   using Arguments = FinishArguments;
-  static constexpr int kThreads = kFinishColumns, kBlocks = 3, kSharedBytes = 0;
+  static constexpr int kThreads = kFinishColumns, kBlocks = 2, kSharedBytes = 0;
 
   static DEVICE void run(const Arguments& a) {
     const Rows& out = a.epilogue.out;

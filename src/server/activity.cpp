@@ -1,5 +1,7 @@
 #include "server/activity.h"
 
+#include <algorithm>
+
 namespace pagoda {
 
 void UserActivity::count(const Tally& more) {
@@ -17,12 +19,16 @@ std::vector<UserActivity> Activity::users() const {
 }
 
 UserActivity& Activity::of(const std::string& name, UserId id) {
-  const bool has_room = id == kNobody || users_.size() < kMaxReportedUsers || users_.contains(name);
-  if (!has_room) return of("(others)", kNobody);
+  const size_t most = name.find('/') == std::string::npos ? kMaxReportedUsers : kMaxReportedUsers - kKeptFromEndUsers;
+  if (id != kNobody && users_.size() >= most && !users_.contains(name)) return of_others();
   UserActivity& user = users_[name];
-  user.name = name;
-  user.id = id;
+  if (user.name.empty() || user.id != id) user = {name, id};  // a removed user's name may be taken again
   return user;
+}
+
+UserActivity& Activity::of(UserId id) {
+  const auto found = std::ranges::find(users_, id, [](const auto& entry) { return entry.second.id; });
+  return found == users_.end() ? of_others() : found->second;
 }
 
 std::list<OpenRequest>::iterator Activity::open(OpenRequest request) {

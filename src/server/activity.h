@@ -14,14 +14,16 @@
 
 namespace pagoda {
 
-// Users who come after so many are summed as "(others)".
+// Users who come after so many are summed as "(others)". The last places are not for a gateway's end users.
 inline constexpr size_t kMaxReportedUsers = 256;
+inline constexpr size_t kKeptFromEndUsers = 64;
 
 struct UserActivity {
   std::string name;  // "(unknown)" for callers without a good key
   UserId id{};
   int64_t requests = 0;
   Usage usage;
+  double waiting_seconds = 0;
   std::map<std::string, int64_t> refusals;  // by the error's code
 
   void count(const Tally& more);
@@ -43,6 +45,7 @@ class Activity {
 
   // The reference stays good.
   UserActivity& of(const std::string& name, UserId id);
+  UserActivity& of(UserId id);
   UserActivity& of_strangers() { return of("(unknown)", kNobody); }
 
   std::list<OpenRequest>::iterator open(OpenRequest request);
@@ -50,6 +53,8 @@ class Activity {
 
  private:
   static constexpr UserId kNobody{UINT64_MAX};
+
+  UserActivity& of_others() { return of("(others)", kNobody); }
 
   std::map<std::string, UserActivity> users_;
   std::list<OpenRequest> requests_;

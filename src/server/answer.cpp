@@ -11,6 +11,16 @@ namespace {
 // Under the minute after which proxies commonly drop a silent response.
 constexpr auto kKeepAliveInterval = std::chrono::seconds(10);
 
+// Of tokens that wait for a client to read what came before them.
+constexpr size_t kMaxBacklogBytes = 16 << 20;
+
+// Roughly, and without an echo, which has a limit of its own.
+size_t size_of(const Job::Update& update) {
+  const std::vector<TokenScores>& scores = update.delta.scores;
+  return sizeof(update) + sizeof(Piece) +
+         (scores.empty() ? 0 : sizeof(TokenScores) + scores.back().top.size() * sizeof(ScoredToken));
+}
+
 // One open request. However it ends, it gives up its place in the queue and its work in the engine.
 class OpenCall {
  public:
@@ -24,6 +34,7 @@ class OpenCall {
     ticket_->name_model(request_.model);
     ticket_->check();
     ticket_->hold(request_.choice_count());
+    ticket_->afford(job_->usage().prompt_tokens);
     job_->start(exchange_.waker());
     ticket_->count(job_->usage());
     if (request_.stream) {
@@ -51,14 +62,29 @@ class OpenCall {
     return updates;
   }
 
+  // Also while a write is held up, so that tokens are still counted, and a request that must end does.
+  void fill_backlog() {
+    if (failure_) return;
+    try {
+      for (Job::Update& update : take()) backlog_bytes_ += size_of(backlog_.emplace_back(std::move(update)));
+      if (backlog_bytes_ <= kMaxBacklogBytes) return;
+      throw ApiError({408, "slow_reader"},
+                     "The answer was ended, because the client fell {} tokens behind in reading it.", backlog_.size());
+    } catch (const ApiError& error) {
+      failure_ = error;
+      backlog_ = {};
+      job_->cancel();
+    }
+  }
+
   Task stream() {
     co_await exchange_.begin_events();
     std::string events;
-    try {
-      co_await send_until_finished(events);
+    co_await send_until_finished(events);
+    if (failure_) {
+      writer_->append_error(events, *failure_);
+    } else {
       writer_->append_end(events, job_->usage());
-    } catch (const ApiError& error) {
-      writer_->append_error(events, error);
     }
     co_await exchange_.end_events(events);
   }
@@ -66,7 +92,10 @@ class OpenCall {
   // Tokens that come during a write go out together in the next. The last are left in `events`.
   Task send_until_finished(std::string& events) {
     for (Clock::time_point keep_alive = Clock::now() + kKeepAliveInterval;; events.clear()) {
-      const std::vector<Job::Update> updates = take();
+      fill_backlog();
+      if (failure_) co_return;
+      const std::vector<Job::Update> updates = std::exchange(backlog_, {});
+      backlog_bytes_ = 0;
       const std::function<void()> write = [&] {
         for (const auto& [delta, usage] : updates) writer_->append_event(events, delta, usage);
       };
@@ -78,7 +107,9 @@ class OpenCall {
       if (job_->finished()) co_return;
       if (!events.empty() || Clock::now() >= keep_alive) {
         if (events.empty()) events = ":\n\n";
-        co_await exchange_.send_events(events);
+        fill_backlog();  // only the first token in an empty inbox wakes us
+        std::function<void()> when_woken = [this] { fill_backlog(); };
+        co_await exchange_.send_events(events, std::move(when_woken));
         keep_alive = Clock::now() + kKeepAliveInterval;
       } else if (updates.empty()) {
         co_await exchange_.sleep(keep_alive);
@@ -109,6 +140,11 @@ class OpenCall {
   Request request_;
   std::unique_ptr<ReplyWriter> writer_;
   std::optional<Job> job_;
+
+  // Of a stream.
+  std::vector<Job::Update> backlog_;
+  size_t backlog_bytes_ = 0;
+  std::optional<ApiError> failure_;
 };
 
 }  // namespace

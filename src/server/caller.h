@@ -23,6 +23,9 @@ class Ticket {
   // Takes places in the user's queue for this many choices in all. Throws an ApiError if there is no room.
   virtual void hold(size_t choices) = 0;
 
+  // Throws an ApiError if reading this many tokens would leave the day's quota no room to answer.
+  virtual void afford(int64_t prompt_tokens) const = 0;
+
   // For the log and the list of open requests. It must be a name of the server's, not the client's text.
   virtual void name_model(std::string_view model) = 0;
 

@@ -23,7 +23,7 @@ class Turn final : public NewExchange {
       : wire_(wire),
         reader_(reader),
         service_(service),
-        alarm_(std::make_shared<asio::steady_timer>(executor)),
+        alarm_(std::make_shared<Alarm>(asio::steady_timer(executor))),
         body_read_(executor, Clock::time_point::max()) {}
 
   // Returns whether the connection can take another request.
@@ -73,8 +73,10 @@ class Turn final : public NewExchange {
     co_await write(head);
   }
 
-  Task send_events(std::string_view events) override {
+  Task send_events(std::string_view events, std::function<void()> when_woken) override {
     const std::string chunk = frame(events);
+    const auto listener = std::make_shared<std::function<void()>>(std::move(when_woken));
+    alarm_->listener = listener;
     co_await write(chunk);
   }
 
@@ -100,15 +102,26 @@ class Turn final : public NewExchange {
   }
 
   Task sleep(Clock::time_point until) override {
-    alarm_->expires_at(until);
-    return wait_for(*alarm_);
+    alarm_->timer.expires_at(until);
+    return wait_for(alarm_->timer);
   }
 
   std::function<void()> waker() override {
-    return [alarm = alarm_, executor = alarm_->get_executor()] { asio::post(executor, [alarm] { alarm->cancel(); }); };
+    return
+        [alarm = alarm_, executor = alarm_->timer.get_executor()] { asio::post(executor, [alarm] { alarm->ring(); }); };
   }
 
  private:
+  struct Alarm {
+    asio::steady_timer timer;
+    std::weak_ptr<std::function<void()>> listener;  // lasts as long as a write of events
+
+    void ring() {
+      timer.cancel();
+      if (const auto hear = listener.lock()) (*hear)();
+    }
+  };
+
   // What to tell the client if the task fails. Nothing if it does not, or if the client is gone.
   static asio::awaitable<std::optional<ApiError>> failure_of(Task task) {
     std::optional<ApiError> failure;
@@ -136,7 +149,7 @@ class Turn final : public NewExchange {
 
   Task handle() {
     const std::optional<ApiError> failure = co_await failure_of(service_.handler(*this));
-    if (failure) co_await refuse(*failure);
+    if (failure) co_await failure_of(refuse(*failure));  // if this threw, `run` would wait for the watcher
   }
 
   Task watch_for_hang_up() {
@@ -171,8 +184,8 @@ class Turn final : public NewExchange {
   Wire& wire_;
   RequestReader& reader_;
   const HttpService& service_;
-  std::shared_ptr<asio::steady_timer> alarm_;  // shared with wake-ups that are on their way
-  asio::steady_timer body_read_;               // cancelled to say so
+  std::shared_ptr<Alarm> alarm_;  // shared with wake-ups that are on their way
+  asio::steady_timer body_read_;  // cancelled to say so
 
   HttpRequest request_;
   RequestRecord record_;

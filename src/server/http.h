@@ -61,9 +61,10 @@ class Exchange {
 
   virtual Task respond(const HttpResponse& response) = 0;
 
-  // Or server-sent events: each call is one write.
+  // Or server-sent events: each call is one write. While the client holds one up, the waker calls `when_woken`,
+  // which must not throw.
   virtual Task begin_events() = 0;
-  virtual Task send_events(std::string_view events) = 0;
+  virtual Task send_events(std::string_view events, std::function<void()> when_woken) = 0;
   virtual Task end_events(std::string_view last_events) = 0;
 
   // Sends the error as the response, or as the last event.

@@ -56,10 +56,12 @@ Job::Job(const Serving& serving, const Request& request, const Caller& caller, C
   }
 }
 
-Job::~Job() {
+Job::~Job() { cancel(); }
+
+void Job::cancel() {
   inbox_->set_waker(nullptr);
   if (finished()) return;
-  for (const RequestId request : requests_) serving_.engine.cancel(request);
+  for (const RequestId request : std::exchange(requests_, {})) serving_.engine.cancel(request);
 }
 
 void Job::start(std::function<void()> wake) {

@@ -38,6 +38,8 @@ class Job {
   // What has come since the last call: an update for each token that a client would notice.
   std::vector<Update> take();
 
+  void cancel();  // nothing may be taken afterwards
+
   bool finished() const { return unfinished_ == 0; }
   const Usage& usage() const { return usage_; }
 

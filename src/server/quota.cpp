@@ -51,6 +51,16 @@ void begin_within_quotas(Account& account, Exchange& exchange) {
   refuse(*concurrent, "max_concurrent", "requests at once");
 }
 
+void check_prompt(const Account& account, int64_t prompt_tokens) {
+  const auto tokens = tokens_of(account);
+  const int64_t needed = prompt_tokens - kMaxOverdraftTokens / 2;
+  if (!tokens || needed <= tokens->remaining) return;
+  if (needed <= tokens->limit) refuse_tokens(*tokens);
+  throw ApiError({.code = "tokens_per_day"},
+                 "The request has {} prompt tokens, but this key may use {} a day. Send less at once.",
+                 format_count(prompt_tokens), format_count(tokens->limit));
+}
+
 void check_overdraft(const Account& account) {
   if (!account.user.settings.quotas.tokens_per_day) return;
   const auto tokens = tokens_of(account);

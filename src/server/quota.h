@@ -15,6 +15,9 @@ inline constexpr int64_t kMaxOverdraftTokens = 100'000;
 // Begins a request on the account's meter, or throws the 429. Either way the response gets the headers.
 void begin_within_quotas(Account& account, Exchange& exchange);
 
+// Prompts may take half of the overdraft. Past that it throws the 429, or a 400 if no day would allow them.
+void check_prompt(const Account& account, int64_t prompt_tokens);
+
 // Throws the 429 if the overdraft is used up too.
 void check_overdraft(const Account& account);
 

@@ -90,7 +90,7 @@ class Server::Daemon {
     if (faces_the_network()) accounts_.records.store().create();
   }
 
-  const Activity& activity() const { return accounts_.activity; }
+  Activity& activity() { return accounts_.activity; }
 
   void run(std::vector<Route> routes) {
     if (faces_the_network()) prepare_for_the_network();
@@ -175,7 +175,7 @@ Server::Server(const ServerOptions& options) : daemon_(std::make_unique<Daemon>(
 
 Server::~Server() = default;
 
-const Activity& Server::activity() const { return daemon_->activity(); }
+Activity& Server::activity() { return daemon_->activity(); }
 
 void Server::run(std::vector<Route> routes) { daemon_->run(std::move(routes)); }
 

@@ -18,7 +18,7 @@ class Server {
   ~Server();
 
   // For routes' handlers.
-  const Activity& activity() const;
+  Activity& activity();
 
   // Serves these, /health and the routes for users, until SIGINT or SIGTERM. May be called once.
   void run(std::vector<Route> routes);

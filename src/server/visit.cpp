@@ -41,6 +41,8 @@ class Visit::Admission final : public Ticket {
 
   void hold(size_t choices) override { visit_.hold(kQueue, choices); }
 
+  void afford(int64_t prompt_tokens) const override { check_prompt(account_, prompt_tokens); }
+
   void name_model(std::string_view model) override { visit_.exchange_.record().model = open_->model = model; }
 
   void count(const Usage& usage) override {
@@ -99,7 +101,8 @@ Visit::~Visit() {
 void Visit::hold(const Room& room, size_t amount) {
   const size_t held = load_.*room.held;
   const auto then = [&](const Holdings& load) { return load.*room.held - held + amount; };
-  if (amount > held && then(person_.load) > room.assured) {
+  const bool is_assured = (person_.has_share || person_.end_user.empty()) && then(person_.load) <= room.assured;
+  if (amount > held && !is_assured) {
     if (account_->user.id != kLocalUser && then(account_->load) > room.most_for_a_key) {
       throw ApiError(try_later(room.code, 429), "This key has reached its rate limit of {} {}. Try again soon.",
                      format_count(room.most_for_a_key), room.what);

@@ -9,7 +9,8 @@
 
 namespace pagoda {
 
-// Of each kind of room, anyone may hold `assured` however full the server is: so nobody can fill it for others.
+// Of each kind of room, anyone with a share may hold `assured` however full the server is: so nobody can fill it for
+// others.
 struct Room {
   size_t Holdings::* held;
   size_t assured, most_for_a_key, most_in_all;

@@ -75,9 +75,10 @@ uint64_t random_seed() {
   return std::uniform_int_distribution<uint64_t>()(random);
 }
 
-ReplyPlan plan_reply(const ServedModel& model, const Request& request, std::span<const TokenId> prompt) {
+ReplyPlan plan_reply(const ServedModel& model, const Request& request, std::span<const TokenId> prompt,
+                     CacheGroup group) {
   try {
-    return model.format.plan(request, prompt);
+    return model.format.plan(request, prompt, group);
   } catch (const Error& error) {
     throw ApiError({.code = "unsupported_schema"}, "The schema cannot be enforced: {}", error.what());
   }
@@ -121,6 +122,7 @@ std::vector<PromptWork> prepare_work(const Request& request, const Catalogue::En
   const Generation common = common_generation(request, entry, caller);
   std::vector<PromptWork> work;
   size_t prompt_tokens = 0;
+  std::optional<ReplyPlan> plan;
   for (const Prompt& prompt : request.prompts) {
     Generation generation = common;
     generation.prompt = model.tokenise(prompt, prompt_field(request));
@@ -129,10 +131,11 @@ std::vector<PromptWork> prepare_work(const Request& request, const Catalogue::En
     prompt_tokens += generation.prompt.size();
     if (request.echo) check_echo_size(request, prompt_tokens);
 
-    ReplyPlan plan = plan_reply(model, request, generation.prompt);
-    generation.constraint = std::move(plan.constraint);
+    // Only raw prompts come several to a request, and their plans are all alike.
+    if (!plan) plan.emplace(plan_reply(model, request, generation.prompt, caller.cache_group));
+    generation.constraint = plan->constraint;
     Delta echo = request.echo ? echo_of(model, prompt, generation) : Delta();
-    work.push_back({std::move(generation), std::move(plan.parser), std::move(echo)});
+    work.push_back({std::move(generation), plan->parser, std::move(echo)});
   }
   return work;
 }

@@ -40,7 +40,8 @@ struct ReplyFormat::Parts {
 
 void ReplyFormat::Parts::add_end_tokens(std::span<const TokenId> named) {
   for (const auto known : {named, tokenizer.end_tokens()}) {
-    std::ranges::copy_if(known, std::back_inserter(end_tokens), [&](TokenId id) { return id >= 0 && id < token_count; });
+    std::ranges::copy_if(known, std::back_inserter(end_tokens),
+                         [&](TokenId id) { return id >= 0 && id < token_count; });
   }
   for (const std::string_view marker : markup.calls().end_markers) {
     const std::optional<TokenId> id = markup.special_token(marker);
@@ -96,13 +97,14 @@ std::vector<TokenId> ReplyFormat::encode(const Conversation& conversation) const
   return parts_->chat_template->encode(variables);
 }
 
-ReplyPlan ReplyFormat::plan(const Request& request, std::span<const TokenId> prompt) const {
+ReplyPlan ReplyFormat::plan(const Request& request, std::span<const TokenId> prompt, CacheGroup group) const {
   const bool is_chat = std::holds_alternative<Conversation>(request.prompts.front());
   const Opening opening = is_chat ? parts_->opening_of(prompt) : Opening::kRaw;
   ReplyPlan plan{nullptr, ReplyParser(parts_->tokenizer, parts_->markup, request, opening)};
   if (!reply::needs_grammar(parts_->markup, request.rules)) return plan;
   if (parts_->end_tokens.empty()) throw Error("This model names no end token, so a constrained answer could not end.");
-  plan.constraint = make_constraint(parts_->grammars.get(parts_->markup, request.rules, opening), parts_->token_index());
+  plan.constraint =
+      make_constraint(parts_->grammars.get(parts_->markup, request.rules, opening, group), parts_->token_index());
   return plan;
 }
 

@@ -36,9 +36,9 @@ class ReplyFormat {
   // that we read is told of the tools in the system message, so every model that chats can call them.
   std::vector<TokenId> encode(const Conversation& conversation) const;
 
-  // `prompt` is one of the request's, as tokens. Slow for a new schema. Throws an Error that names the keyword, if the
-  // request's rules cannot be enforced.
-  ReplyPlan plan(const Request& request, std::span<const TokenId> prompt) const;
+  // `prompt` is one of the request's, as tokens. Slow for a schema that is new to the group. Throws an Error that names
+  // the keyword, if the request's rules cannot be enforced. The request must outlive the parser.
+  ReplyPlan plan(const Request& request, std::span<const TokenId> prompt, CacheGroup group = {}) const;
 
  private:
   struct Parts;

@@ -4,7 +4,9 @@ import contextlib
 import json
 import resource
 import signal
+import socket
 import ssl
+import struct
 import subprocess
 
 import openai
@@ -144,6 +146,16 @@ def test_at_the_cap_idle_connections_make_room_and_busy_ones_do_not(tmp_path):
             assert sockets.enter_context(daemon.begin(**ENDLESS)).recv(12) == b"HTTP/1.1 200"
         refusal = daemon.request("GET", "/v1/models")
         assert (outcome(refusal), refusal.headers["Retry-After"]) == ((503, "too_many_connections"), "1")
+
+
+def test_an_upload_that_is_reset_gives_back_its_connection(tmp_path):
+    with serve(tmp_path, "--max-connections", 3) as daemon:
+        for count in range(1, 6):
+            connection, _ = announce_body(daemon, 100_000)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            connection.close()
+            wait_for(lambda count=count: daemon.log().count("POST /v1/completions") == count)
+        assert generate(daemon) == OK
 
 
 def test_the_daemon_raises_its_limit_on_descriptors(tmp_path):

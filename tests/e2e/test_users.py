@@ -222,7 +222,41 @@ def test_a_users_context(admin):
 
 def test_requests_under_way_cannot_overdraw_the_day_without_end(admin):
     thrifty = newcomer(admin, "thrifty", tokens_per_day=1)
-    assert generate(thrifty, {"prompt": [[1] * 1000] * 101, "max_tokens": 1}) == (429, "tokens_per_day")
+    assert generate(thrifty, {"prompt": [1], "n": 128, "max_tokens": 1000, "ignore_eos": True}) == (
+        429,
+        "tokens_per_day",
+    )
+
+
+def test_a_prompt_beyond_the_days_quota_is_refused_and_costs_nothing(admin):
+    modest = newcomer(admin, "modest", tokens_per_day=1000)
+    assert generate(modest, {"prompt": [[1] * 1000] * 52, "max_tokens": 1}) == (400, "tokens_per_day")
+    assert generate(modest) == OK
+    assert generate(modest, {"prompt": [[1] * 1000] * 51, "max_tokens": 1}) == (429, "tokens_per_day")
+
+
+def test_a_gateway_cannot_pass_its_keys_limit_by_making_up_names(admin):
+    portal = newcomer(admin, "many names", gateway=True)
+    with contextlib.ExitStack() as streams, pytest.raises(openai.RateLimitError, match="1,024"):
+        for name in range(65):
+            streams.enter_context(portal.using(portal.key, **{"X-Pagoda-User": str(name)}).complete(**ENDLESS, n=16))
+    admin.idle_metrics()
+
+
+def test_a_reader_that_stalls_is_counted_in_full_and_then_ended(admin):
+    stalled = newcomer(admin, "stalled")
+    with stalled.complete(**ENDLESS, n=128, logprobs=20) as stream:
+        read = [next(stream)]
+        counted = admin.idle_metrics()["user_tokens_total:generated:stalled"]
+        with pytest.raises(openai.APIError, match="behind") as error:
+            read += stream
+    assert counted == len(read) + int(re.search(r"(\d+) tokens behind", error.value.message)[1])
+
+
+def test_whoever_takes_a_removed_users_name_starts_from_nothing(admin):
+    assert generate(newcomer(admin, "twice")) == OK
+    admin.request("DELETE", "/admin/users/twice")
+    assert set(ask(newcomer(admin, "twice"), "GET", "/page/status")["usage"].values()) == {0}
 
 
 def test_a_full_queue_refuses_only_those_who_fill_it(admin):

@@ -24,7 +24,7 @@ Task send_for_ever(NewExchange& exchange) {
   co_await exchange.read_body(any_size);
   const std::string events(1 << 16, 'x');
   co_await exchange.begin_events();
-  while (true) co_await exchange.send_events(events);
+  while (true) co_await exchange.send_events(events, [] {});
 }
 
 // A client sends `bytes`, then neither sends, reads nor closes. Once the server has let go of it, gives the start of

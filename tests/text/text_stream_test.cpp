@@ -29,25 +29,29 @@ std::string join(const Strings& parts) {
 }
 
 TEST(StopStrings, AMatchMayStartInsideOnePartAndEndInsideAnother) {
-  StopStrings stops(Strings{"", "STOP"});
+  const Strings strings{"", "STOP"};
+  StopStrings stops(strings);
   EXPECT_THAT(pass_all(stops, {"go ", "onS", "TO", "Pped", "more"}), ElementsAre("go ", "on", "", "", "", ""));
   EXPECT_TRUE(stops.match());
 }
 
 TEST(StopStrings, HeldTextComesOutWhenTheMatchFailsOrTheTextEnds) {
-  StopStrings stops(Strings{"STOP"});
+  const Strings strings{"STOP"};
+  StopStrings stops(strings);
   EXPECT_THAT(pass_all(stops, {"ST", "AR", "T ST"}), ElementsAre("", "STAR", "T ", "ST"));
   EXPECT_FALSE(stops.match());
 }
 
 TEST(StopStrings, AMatchWaitsOnlyForALongerOneThatBeganBeforeIt) {
-  StopStrings waits(Strings{"bc", "abcd"});
+  const Strings waits_strings{"bc", "abcd"};
+  StopStrings waits(waits_strings);
   EXPECT_EQ(waits.pass("xabc", true), "x");
   EXPECT_FALSE(waits.match());
   EXPECT_EQ(waits.pass("!", true), "a");
   EXPECT_TRUE(waits.match());
 
-  StopStrings at_once(Strings{"\n", "\n\n"});
+  const Strings at_once_strings{"\n", "\n\n"};
+  StopStrings at_once(at_once_strings);
   EXPECT_EQ(at_once.pass("x\n", true), "x");
   EXPECT_TRUE(at_once.match());
 }

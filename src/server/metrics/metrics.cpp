@@ -43,9 +43,8 @@ struct Metrics::State {
   std::vector<MeteredModel> models;
   const Engine& engine;
   size_t page_bytes;
-  const Activity& activity;
+  Activity& activity;
   std::deque<Answers> answers = std::deque<Answers>(models.size());
-  std::unordered_map<UserId, double> waited_seconds;
 
   void expose_answers(Exposition& out) const {
     const auto each = [&](const char* name, const char* help, prometheus::Histogram Answers::* histogram) {
@@ -76,21 +75,25 @@ struct Metrics::State {
     Exposition::Family waited =
         out.counter("user_waiting_seconds_total", "Time in the queue, of answers that have begun.");
     Exposition::Family pages = out.gauge("user_pages", "Pages that count against the user.");
+    std::unordered_map<std::string, UserStats> held;
+    for (const UserStats& user : stats.users) {
+      UserStats& sum = held[activity.of(user.user).name];
+      sum.pages_in_use += user.pages_in_use;
+      sum.pages_cached += user.pages_cached;
+    }
     for (const UserActivity& user : activity.users()) {
       const auto add = [&](Exposition::Family& family, Labels labels, auto value) {
         labels.push_back({"user", user.name});
         family.add(std::move(labels), static_cast<double>(value));
       };
-      const auto found = std::ranges::find(stats.users, user.id, &UserStats::user);
-      const UserStats now = found == stats.users.end() ? UserStats() : *found;
       add(requests, {}, user.requests);
       add(tokens, {{"kind", "prompt"}}, user.usage.prompt_tokens);
       add(tokens, {{"kind", "cached"}}, user.usage.cached_tokens);
       add(tokens, {{"kind", "generated"}}, user.usage.completion_tokens);
       for (const auto& [code, count] : user.refusals) add(refusals, {{"reason", code}}, count);
-      add(waited, {}, waited_seconds.contains(user.id) ? waited_seconds.at(user.id) : 0);
-      add(pages, {{"state", "in_use"}}, now.pages_in_use);
-      add(pages, {{"state", "cached"}}, now.pages_cached);
+      add(waited, {}, user.waiting_seconds);
+      add(pages, {{"state", "in_use"}}, held[user.name].pages_in_use);
+      add(pages, {{"state", "cached"}}, held[user.name].pages_cached);
     }
   }
 
@@ -106,7 +109,7 @@ struct Metrics::State {
 };
 
 Metrics::Metrics(std::string prefix, std::vector<MeteredModel> models, const Engine& engine, size_t page_bytes,
-                 const Activity& activity)
+                 Activity& activity)
     : state_(std::make_unique<State>(std::move(prefix), std::move(models), engine, page_bytes, activity)) {}
 
 Metrics::~Metrics() = default;
@@ -119,9 +122,7 @@ void Metrics::count_token(Timeline& timeline, Clock::time_point time) {
     answers.first_token.Observe(waited);
     answers.queue.Observe(timeline.queue_seconds);
     answers.prefill.Observe(std::max(0.0, waited - timeline.queue_seconds));
-    auto& by_user = state_->waited_seconds;
-    if (by_user.size() < kMaxReportedUsers || by_user.contains(timeline.user))
-      by_user[timeline.user] += timeline.queue_seconds;
+    state_->activity.of(timeline.user).waiting_seconds += timeline.queue_seconds;
   } else {
     answers.between_tokens.Observe(seconds(time - timeline.last_token));
   }

@@ -38,7 +38,7 @@ class Metrics {
  public:
   // The models are in the engine's order.
   Metrics(std::string prefix, std::vector<MeteredModel> models, const Engine& engine, size_t page_bytes,
-          const Activity& activity);
+          Activity& activity);
   ~Metrics();
 
   // Adds a token to the timeline.

@@ -24,8 +24,8 @@ std::string key_of(const AnswerRules& rules, Opening opening) {
 size_t GrammarCache::Entry::bytes() const { return key.size() + grammar->size() * kBytesPerState; }
 
 std::shared_ptr<const grammar::Grammar> GrammarCache::get(const Markup& markup, const AnswerRules& rules,
-                                                          Opening opening) {
-  Entry entry{key_of(rules, opening)};
+                                                          Opening opening, CacheGroup group) {
+  Entry entry{fmt::format("{} {}", static_cast<uint64_t>(group), key_of(rules, opening))};
   {
     const std::scoped_lock lock(mutex_);
     if (const auto found = std::ranges::find(entries_, entry.key, &Entry::key); found != entries_.end()) {

@@ -13,8 +13,9 @@ namespace pagoda::reply {
 // Safe to use from several threads, none of which waits while another compiles.
 class GrammarCache {
  public:
-  // Throws as `build_grammar` does.
-  std::shared_ptr<const grammar::Grammar> get(const Markup& markup, const AnswerRules& rules, Opening opening);
+  // Throws as `build_grammar` does. Groups share nothing, or the time would tell who has sent a schema.
+  std::shared_ptr<const grammar::Grammar> get(const Markup& markup, const AnswerRules& rules, Opening opening,
+                                              CacheGroup group);
 
  private:
   struct Entry {

@@ -70,11 +70,11 @@ struct Part {
   bool has_pool_pages() const { return place == Whereabouts::kPool || place == Whereabouts::kLoading; }
 };
 
-// What the tree sorts siblings by.
+// What the tree sorts siblings by. It may grow in place while that keeps the order.
 struct Label {
   Scope scope;
-  int filled = 0;
-  std::array<TokenId, kPageTokens> slots{};
+  mutable int filled = 0;
+  mutable std::array<TokenId, kPageTokens> slots{};
   Block* block = nullptr;
 
   std::span<const TokenId> tokens() const { return std::span(slots).first(filled); }

@@ -13,6 +13,9 @@ constexpr size_t kGrowthBlocks = 16;
 // A chat's next turn may part from this one a little early: templates rewrite the opening of an answer.
 constexpr int kMarkSlackTokens = 64;
 
+// Any more, and a long sequence would leave over a quarter of what full layers take.
+constexpr int kLastStretchTokens = 1024;
+
 }  // namespace
 
 void BlockTable::append(Block& block) {
@@ -44,5 +47,12 @@ bool BlockTable::marks(int index) const {
   };
   return needs_it(prompt_tokens_) || needs_it(branch_point_) || needs_it(last_token_);
 }
+
+bool BlockTable::may_branch_in(int index) const {
+  return index * kPageTokens < prompt_tokens_ &&
+         index >= footprint_.window_begin(std::max(0, prompt_tokens_ - kLastStretchTokens));
+}
+
+int BlockTable::sweep_end() const { return window_begin_ - kMarkSlackTokens / kPageTokens; }
 
 }  // namespace pagoda

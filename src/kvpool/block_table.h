@@ -47,6 +47,12 @@ class BlockTable {
   // Whether another sequence is likely to start where it needs the window part of this block.
   bool marks(int index) const;
 
+  // Whether one might: the block is in the last stretch of the prompt, where a system prompt may have ended.
+  bool may_branch_in(int index) const;
+
+  // The first block that the table's last token could still come to mark.
+  int sweep_end() const;
+
   Footprint footprint_;
   Scope scope_;
   Share share_;
@@ -56,7 +62,7 @@ class BlockTable {
 
   // Indices of blocks.
   int window_begin_ = 0;
-  int trail_begin_ = 0;  // of those that have left the window and may still be cached, though not wanted
+  int swept_ = 0;  // the window parts before this have been freed, or left for a reason
   int loading_begin_ = 0;
   int loading_end_ = 0;
 

@@ -8,13 +8,6 @@
 #include "base/units.h"
 
 namespace pagoda {
-namespace {
-
-// What has left a window stays cached for this long while there is room, as nobody knows yet where the next sequence
-// will branch off.
-constexpr int kTrailBlocks = 2048 / kPageTokens;
-
-}  // namespace
 
 Pool::Pool(const PoolSizes& sizes) : stock_(tree_, sizes.pages, sizes.host_pages), disk_(tree_, sizes.has_disk) {}
 
@@ -90,7 +83,7 @@ void Pool::take_found(BlockTable& table, int tokens, std::span<Part* const> part
   for (Part* part : parts) stock_.hold(*part, table.share_);
   if (table.has_open_block()) drop_last_block(table);
   slide_window(table, table.footprint_.window_begin(tokens));
-  table.trail_begin_ = table.window_begin_;
+  table.swept_ = table.window_begin_;
   for (Part* part : parts) {
     if (part->size == 0 || part->has_pool_pages()) continue;
     stock_.fetch(*part, table.share_);
@@ -181,7 +174,7 @@ void Pool::publish(BlockTable& table, std::span<const TokenId> tokens) {
     table.computed_ = index * kPageTokens + static_cast<int>(content.size());
   }
   if (reads_prompt && table.computed_ >= table.prompt_tokens_) disk_.offer(table.branch().parent);
-  trim_trail(table);
+  sweep(table);
   slide_window(table, table.footprint_.window_begin(table.computed_));
 }
 
@@ -200,7 +193,7 @@ void Pool::swap_for_twin(BlockTable& table, int index, Block& twin) {
 
 void Pool::release(BlockTable& table) {
   disk_.offer(table.branch().parent);
-  trim_trail(table);
+  sweep(table);
   table.last_token_ = table.computed_;
   while (!table.blocks_.empty()) {  // from the end, so that eviction takes leaves first
     // A marked window that the table has left is renewed, to last as long as the full parts before it.
@@ -214,7 +207,7 @@ void Pool::release(BlockTable& table) {
   }
   table.pages_.clear();
   table.computed_ = table.last_token_ = 0;
-  table.window_begin_ = table.trail_begin_ = table.loading_begin_ = table.loading_end_ = 0;
+  table.window_begin_ = table.swept_ = table.loading_begin_ = table.loading_end_ = 0;
 }
 
 void Pool::drop(BlockTable& table, int index, PartKind kind) {
@@ -237,9 +230,11 @@ void Pool::slide_window(BlockTable& table, int begin) {
   }
 }
 
-void Pool::trim_trail(BlockTable& table) {
-  for (; table.trail_begin_ < table.window_begin_ - kTrailBlocks; ++table.trail_begin_) {
-    Part& part = table.blocks_[table.trail_begin_]->parts[kWindowPart];
+// Frees what has left the window a step ago. Until then, those who follow the same prompt may want it.
+void Pool::sweep(BlockTable& table) {
+  for (const int end = table.sweep_end(); table.swept_ < end; ++table.swept_) {
+    if (table.may_branch_in(table.swept_)) continue;
+    Part& part = table.blocks_[table.swept_]->parts[kWindowPart];
     if (part.place == Whereabouts::kPool && part.references == 0 && !part.wanted) stock_.discard(part);
   }
 }

@@ -81,7 +81,7 @@ class Pool {
   void drop(BlockTable& table, int index, PartKind kind);
   void drop_last_block(BlockTable& table);
   void slide_window(BlockTable& table, int begin);
-  void trim_trail(BlockTable& table);
+  void sweep(BlockTable& table);
 
   PrefixTree tree_;
   Stock stock_;

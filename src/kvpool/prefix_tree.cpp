@@ -52,13 +52,16 @@ void PrefixTree::put(Block& block, const Branch& branch, std::span<const TokenId
   std::multiset<Label>& siblings = children(branch.parent);
   const Label label = make_label(branch.scope, tokens, &block);
   if (block.label) {
-    auto recycled = siblings.extract(*block.label);  // so that decoding a token allocates nothing
-    recycled.value() = label;
-    block.label = siblings.insert(std::move(recycled));
-  } else {
-    block.label = siblings.insert(label);
-    block.parent = branch.parent;
+    const auto old = *block.label;
+    if (std::next(old) == siblings.end() || label < *std::next(old)) {  // nearly every decoded token
+      old->filled = label.filled;
+      old->slots = label.slots;
+      return;
+    }
+    siblings.erase(old);
   }
+  block.label = siblings.insert(label);
+  block.parent = branch.parent;
 }
 
 bool PrefixTree::is_kept(const Block& block) {

@@ -73,7 +73,7 @@ TEST_F(WindowReuse, TheNextTurnMayDropTheReasoningAndTheOpeningOfTheAnswer) {
 
 TEST_F(WindowReuse, ASystemPromptIsSharedFromItsSecondUse) {
   const Tokens system = run_of(1501);
-  ask(joined(system, run_of(900, 10'000)), 100);
+  ask(joined(system, run_of(900, 10'000)), 3000);
   for (int user = 2; user < 8; ++user) EXPECT_EQ(ask(joined(system, run_of(900, user * 10'000)), 100), system.size());
 }
 

@@ -6,12 +6,14 @@
 
 Each server is started afresh for each workload, on loopback. {users} and {tokens} are the slots and the total context
 that the workload needs. Give a name several times, with different settings, and its best figures count.
+With `--models`, each of those files takes the place of {model} in turn.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 import re
 import shlex
 import socket
@@ -104,21 +106,25 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies every prompt length")
     parser.add_argument("--repeat", type=int, default=1, help="runs of each server, taking turns; the best counts")
     parser.add_argument("--chat", action="store_true", help="go through /v1/chat/completions")
-    parser.add_argument("--ceilings", type=Path, metavar="GGUF", help="measure the machine's limits for this model")
+    models = parser.add_mutually_exclusive_group()
+    models.add_argument("--models", type=Path, nargs="+", default=[Path()], metavar="FILE")
+    models.add_argument("--ceilings", type=Path, metavar="GGUF", help="measure the machine's limits for this model")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="also draw the rates")
     args = parser.parse_args()
 
     results, lengths, readings = {}, {}, []
-    for workload in args.only.split(","):
+    for model, workload in itertools.product(args.models, args.only.split(",")):
+        row = f"{model.stem} {workload}".strip()
         if args.ceilings:
             readings.append(Machine.measure())
         runs: dict[str, list[Figures]] = {}
         for name, command in (server.split("=", 1) for server in args.server * args.repeat):
-            runs.setdefault(name, []).append(figures := measure(command, workload, args))
+            figures = measure(command.replace("{model}", shlex.quote(str(model))), workload, args)
+            runs.setdefault(name, []).append(figures)
             if "prompt_tokens" in figures:
                 lengths[workload] = figures["prompt_tokens"]
-            print(workload, name, {key: round(value, 2) for key, value in figures.items()}, file=sys.stderr)
-        results[workload] = {name: best(figures) for name, figures in runs.items()}
+            print(row, name, {key: round(value, 2) for key, value in figures.items()}, file=sys.stderr)
+        results[row] = {name: best(figures) for name, figures in runs.items()}
     limits = ceilings(Machine.best(readings), ModelCost.read(args.ceilings), args.scale, lengths) if readings else {}
     print_table(results, limits)
     if args.chart:

@@ -8,6 +8,7 @@ namespace {
 
 constexpr int kTeamRows = 96;     // that share one read of the keys and values, and still fit the L2 cache
 constexpr int kTasksAThread = 4;  // the fewest that keep threads evenly busy
+constexpr int kShortSegments = 4;  // up to which merging costs more than one thread running late
 constexpr int kRowsAhead = 4;
 
 constexpr float kLog2E = std::numbers::log2e_v<float>;
@@ -25,13 +26,20 @@ Attender::Attender(const AttentionShape& shape, float score_scale, const Attenti
 int Attender::max_team_queries() const { return std::max(1, kTeamRows / query_heads_); }
 
 void Attender::attend(const Job& job) {
-  const int tasks = static_cast<int>(job.plan.teams().size()) * shape_.kv_heads;
-  const bool few_rows = std::ssize(job.plan.queries()) <= max_team_queries();
-  if (few_rows && job.plan.most_segments() > 1 && tasks <= kTasksAThread * pool_.threads()) {
+  if (should_split(job.plan)) {
     attend_split(job);
   } else {
     attend_whole(job);
   }
+}
+
+// Splitting keeps threads busy that would have too few tasks, but costs a second round to merge.
+bool Attender::should_split(const AttentionPlan& plan) const {
+  const int teams = static_cast<int>(plan.teams().size());
+  if (std::ssize(plan.queries()) > max_team_queries()) return false;
+  if (teams * shape_.kv_heads > kTasksAThread * pool_.threads()) return false;
+  const bool divides_evenly = teams == 1 && shape_.kv_heads % pool_.threads() == 0;
+  return plan.most_segments() > (divides_evenly ? kShortSegments : 1);
 }
 
 std::span<QueryRow> Attender::load_rows(const Job& job, const AttentionPlan::Team& team, int kv_head, int thread) {

@@ -40,6 +40,7 @@ class Attender {
 
   int head_of(int kv_head, size_t row) const { return kv_head * query_heads_ + static_cast<int>(row) % query_heads_; }
 
+  bool should_split(const AttentionPlan& plan) const;
   std::span<QueryRow> load_rows(const Job& job, const AttentionPlan::Team& team, int kv_head, int thread);
   void finish(const Job& job, const AttentionPlan::Query& query, int head, const PartialAttention& total) const;
   void attend_whole(const Job& job);

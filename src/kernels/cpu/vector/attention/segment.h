@@ -16,8 +16,19 @@ HWY_INLINE BlockPages block_pages(const PageColumn& column, const Sight& sight, 
 
 template <int kRows = kTileRows>
 HWY_INLINE void score_rows(const BlockWords& keys, int head_dim, std::span<QueryRow> rows, BlockLookahead& ahead) {
-  for (; rows.size() >= kRows; rows = rows.subspan(kRows)) score_tile<kRows>(keys, head_dim, rows.data(), ahead);
+  for (; rows.size() >= kRows; rows = rows.subspan(kRows))
+    score_tile<kRows, tile_vectors(kRows)>(keys, head_dim, rows.data(), ahead);
   if constexpr (kRows > 1) score_rows<kRows - 1>(keys, head_dim, rows, ahead);
+}
+
+// So few rows wait for memory, and not for arithmetic, if the pages are read as they are.
+inline constexpr int kStreamingRows = 4;
+
+// Takes the pages in the order of their arrival.
+template <int kRows = kStreamingRows>
+HWY_INLINE void stream_scores(const BlockWords& keys, int head_dim, std::span<QueryRow> rows, BlockLookahead& ahead) {
+  if (rows.size() == kRows) return score_tile<kRows, kSquareVectors>(keys, head_dim, rows.data(), ahead);
+  if constexpr (kRows > 1) stream_scores<kRows - 1>(keys, head_dim, rows, ahead);
 }
 
 template <int kRows = kTileRows>
@@ -49,10 +60,18 @@ inline void attend_block(const KvHead& head, const BlockPages& pages, const Bloc
   const int head_dim = head.head_dim, count = static_cast<int>(rows.size());
   const int fetches = fetches_to_read(head.types.keys, head_dim) + fetches_to_read(head.types.values, head_dim) +
                       ceil_div(count, kTileRows) * fetches_of_tile(count, head_dim);
-  BlockLookahead ahead(next_pages, static_cast<int>(head_bytes(head_dim, head.types)), fetches);
+  // A stream fetches only three pages ahead, so that they are still in the L1 cache when their turn comes.
+  const bool streams = count <= kStreamingRows && !is_quantized(head.types.keys);
+  static_assert(kBlockPages == 4);
+  const BlockPages wanted = streams ? BlockPages{pages[3], next_pages[0], next_pages[1], next_pages[2]} : next_pages;
+  BlockLookahead ahead(wanted, static_cast<int>(head_bytes(head_dim, head.types)), fetches);
   BlockWords words;
   read_side<Side::kKeys>(head, pages, words, ahead);
-  score_rows(words, head_dim, rows, ahead);
+  if (streams) {
+    stream_scores(words, head_dim, rows, ahead);
+  } else {
+    score_rows(words, head_dim, rows, ahead);
+  }
   read_side<Side::kValues>(head, pages, words, ahead);
   mix_rows(words, head_dim, position, rows, ahead);
 }

@@ -42,10 +42,10 @@ struct Sums {
   HWY_INLINE Floats floats(int r, int v) const { return hn::ConvertTo(kFloats, at[r][v]); }
 };
 
-// scores = queries × keys
-template <int kRows>
+// scores = queries × keys, for kVectors of tokens at a time.
+template <int kRows, int kVectors>
 HWY_NOINLINE void score_tile(const BlockWords& keys, int head_dim, QueryRow* rows, BlockLookahead& ahead) {
-  constexpr int kVectors = tile_vectors(kRows);
+  constexpr int kFetchLines = kLinesAFetch * tile_vectors(kRows) / kVectors;
   for (int first = 0; first < kBlockTokens; first += kVectors * kLanes) {
     const int16_t* lines[kVectors];
     UNROLLED_FOR (v, kVectors)
@@ -53,7 +53,7 @@ HWY_NOINLINE void score_tile(const BlockWords& keys, int head_dim, QueryRow* row
     Sums<kRows, kVectors> sums;
     int line = 0;
     do {
-      ahead.fetch();
+      if (line % kFetchLines == 0) ahead.fetch();
       sums.add(lines, line * kLineWords, rows->words + 2 * line);
       line += kLinesAFetch;
     } while (2 * line < head_dim);

@@ -44,13 +44,6 @@ HWY_INLINE Floats load_f16(const void* from) {
       kFloats, hn::LoadU(hn::Rebind<hwy::float16_t, decltype(kFloats)>(), static_cast<const hwy::float16_t*>(from)));
 }
 
-// Always finite, even for NaN: a stale slot is still multiplied by its weight of 0, in someone else's sum.
-HWY_INLINE void store_f16(Floats values, void* to) {
-  constexpr hn::Rebind<hwy::float16_t, decltype(kFloats)> kHalves;
-  const Floats finite = hn::IfThenZeroElse(hn::IsNaN(values), hn::Clamp(values, splat(-65504), splat(65504)));
-  hn::StoreU(hn::DemoteTo(kHalves, finite), kHalves, static_cast<hwy::float16_t*>(to));
-}
-
 // 2^x for x up to 126, to within 4 parts in 10^7, and exactly 1 at 0. Below −100 it is 0, which keeps slow subnormals
 // out of later sums.
 HWY_INLINE Floats exp2(Floats x) {

@@ -33,7 +33,7 @@ std::optional<uint64_t> parse_scaled(std::string_view text, std::string& unit) {
 uint64_t parse_bytes(std::string_view text) {
   std::string unit;
   const auto bytes = parse_scaled(text, unit);
-  if (bytes && (unit.empty() || unit == "b" || unit == "ib")) return *bytes;
+  if (bytes && (unit.empty() || unit == "b" || unit == "i" || unit == "ib")) return *bytes;
   throw Error("'{}' is not a size; write it like 512MiB or 4GiB", text);
 }
 

@@ -4,13 +4,14 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <system_error>
 
 #include "base/names.h"
 #include "cli/config_file.h"
 #include "cli/inspect_command.h"
-#include "cli/plan_command.h"
 #include "cli/llama_spellings.h"
 #include "cli/manual.h"
+#include "cli/plan_command.h"
 #include "cli/quality_command.h"
 #include "cli/serve.h"
 #include "cli/settings.h"
@@ -128,6 +129,11 @@ int run_command_line(int argc, const char* const* argv) {
     return app.exit(help_or_version);
   } catch (const CLI::ParseError& error) {
     return fail(fmt::format("{}; {}", error.what(), suggest_for_extras(app)));
+  } catch (const std::bad_alloc&) {
+    return fail("there is too little memory; free some, or raise the limit (ulimit -v)");
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::resource_unavailable_try_again) return fail(error.what());
+    return fail("cannot start a thread; lower --threads, or raise the limits on memory and processes (ulimit -v, -u)");
   } catch (const std::exception& error) {
     return fail(error.what());
   }

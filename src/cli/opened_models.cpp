@@ -10,10 +10,12 @@ OpenedModels::OpenedModels(const ServeOptions& options) {
     const LocatedModel located = locate_model(model, read_checkpoint_headers);
     names.push_back(located.name);
     Checkpoint& checkpoint = checkpoints.emplace_back(read_checkpoint(files.emplace_back(located.path)));
+    watch.add(files.back().defining_files());
     if (options.quantize) quantize_on_load(checkpoint, *options.quantize);
   }
-  for (const AdapterChoice& adapter : options.adapters)
-    adapter_files.push_back(add_adapter(checkpoints[0], adapter.path).files);
+  for (const AdapterChoice& adapter : options.adapters) {
+    watch.add(adapter_files.emplace_back(add_adapter(checkpoints[0], adapter.path).files));
+  }
 }
 
 }  // namespace pagoda

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/file_watch.h"
 #include "cli/serve.h"
 #include "formats/model_files.h"
 #include "model/checkpoint.h"
@@ -15,6 +16,7 @@ namespace pagoda {
 struct OpenedModels {
   explicit OpenedModels(const ServeOptions& options);
 
+  FileWatch watch;  // over the files of all
   std::vector<std::string> names;
   std::deque<ModelFiles> files;
   std::vector<Checkpoint> checkpoints;

@@ -119,6 +119,7 @@ void report_quality(const QualityOptions& options) {
   const std::vector<TokenId> text = read_tokens(options, tokenizer);
   const QualityTrial trial = make_trial(tokenizer, text, context);
   const Model model(checkpoint, *backend, /*pool_pages=*/1, tokenizer.size());
+  opened.watch.expect_no_change();
 
   std::vector<CacheTypes> types;
   for (const CacheTypeInfo& each : kCacheTypes) types.push_back({each.type, each.type});

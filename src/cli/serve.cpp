@@ -66,6 +66,7 @@ struct LoadedModels {
       runnable.adapter_identities.resize(metered[i].adapters.size());
       if (!options.kv_disk.empty()) identify(options, opened, i, backend, runnable);
     }
+    opened.watch.expect_no_change();
   }
 
   void identify(const ServeOptions& options, const OpenedModels& opened, size_t model, const Backend& backend,

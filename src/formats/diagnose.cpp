@@ -6,6 +6,7 @@
 #include <cctype>
 
 #include "base/error.h"
+#include "base/file.h"
 
 namespace pagoda {
 
@@ -25,6 +26,12 @@ void refuse_placeholder(const std::filesystem::path& path, std::string_view cont
   if (start.starts_with("<!doctype html") || start.starts_with("<html")) {
     throw Error("{}: this is a saved web page, not the file itself; use the page's download link", path.string());
   }
+}
+
+std::string read_downloaded_text(const std::filesystem::path& path) {
+  std::string text = read_text_file(path);
+  refuse_placeholder(path, text);
+  return text;
 }
 
 }  // namespace pagoda

@@ -14,4 +14,7 @@ std::string excerpt(std::string_view text);
 // web page.
 void refuse_placeholder(const std::filesystem::path& path, std::string_view content);
 
+// As `read_text_file`, for one that may be such a placeholder.
+std::string read_downloaded_text(const std::filesystem::path& path);
+
 }  // namespace pagoda

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/units.h"
 #include "formats/diagnose.h"
 
@@ -60,9 +59,7 @@ std::string read_json_text(const std::filesystem::path& path) {
   const uint64_t bytes = std::filesystem::file_size(path, failure);
   if (failure) throw Error("{}: {}", path.string(), failure.message());
   check_json_size(bytes, path.string());
-  std::string text = read_text_file(path);
-  refuse_placeholder(path, text);
-  return text;
+  return read_downloaded_text(path);
 }
 
 }  // namespace pagoda

@@ -1,4 +1,4 @@
-// The most that one API request may hold. docs/api.md lists these for users.
+// The most that one API request may hold. docs/limits.md lists these for users.
 #pragma once
 
 #include <cstddef>
@@ -18,6 +18,7 @@ inline constexpr size_t kMaxStopTokens = 256;
 inline constexpr int kMaxTopLogprobs = 20;
 inline constexpr size_t kMaxTools = 1024;
 inline constexpr size_t kMaxToolNameBytes = 256;
-inline constexpr size_t kMaxEchoedEntries = 4'000'000;  // prompt tokens × n × (1 + logprobs)
+inline constexpr size_t kMaxEchoedEntries = 4'000'000;       // prompt tokens × n × (1 + logprobs)
+inline constexpr size_t kMaxUnstreamedLogprobs = 4'000'000;  // generated tokens × (1 + logprobs)
 
 }  // namespace pagoda

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "proto/json_body.h"
+#include "proto/limits.h"
 
 namespace pagoda {
 namespace {
@@ -13,6 +14,9 @@ constexpr auto kKeepAliveInterval = std::chrono::seconds(10);
 
 // Of tokens that wait for a client to read what came before them.
 constexpr size_t kMaxBacklogBytes = 16 << 20;
+
+// So many are spelled on the I/O thread.
+constexpr size_t kMaxQuickUpdates = 512;
 
 // Roughly, and without an echo, which has a limit of its own.
 size_t size_of(const Job::Update& update) {
@@ -49,10 +53,14 @@ class OpenCall {
   void prepare(const Dialect& dialect) {
     const Json json = parse_json_body(exchange_.request().body);
     const Field body(json);
-    request_ = dialect.read(body);
-    request_.model = serving_.catalogue.find(request_.model).name;
-    writer_ = dialect.make_writer(request_, body);
-    job_.emplace(serving_, request_, caller_, arrival_);
+    Request request = dialect.read(body);
+    request.model = serving_.catalogue.find(request.model).name;
+    writer_ = dialect.make_writer(request, body);
+    job_.emplace(serving_, request, caller_, arrival_);
+    // These are done with, and can take long to free.
+    request.rules = {};
+    for (Prompt& prompt : request.prompts) prompt = {};
+    request_ = std::move(request);
   }
 
   std::vector<Job::Update> take() {
@@ -99,8 +107,8 @@ class OpenCall {
       const std::function<void()> write = [&] {
         for (const auto& [delta, usage] : updates) writer_->append_event(events, delta, usage);
       };
-      if (request_.echo && !updates.empty()) {
-        co_await exchange_.run_aside(write);  // a prompt's logprobs can be many megabytes
+      if (updates.size() > (request_.echo ? 0 : kMaxQuickUpdates)) {
+        co_await exchange_.run_aside(write);  // a backlog, or a prompt's logprobs, can be many megabytes
       } else {
         write();
       }
@@ -117,6 +125,16 @@ class OpenCall {
     }
   }
 
+  // Most answers end long before `max_tokens`, so this cannot be judged at the start.
+  void check_whole_size() const {
+    const std::optional<int> top = request_.sampling.top_logprobs;
+    if (!top || static_cast<size_t>(job_->usage().completion_tokens) * (1 + *top) <= kMaxUnstreamedLogprobs) return;
+    throw ApiError({.code = "reply_too_large", .param = "stream"},
+                   "The reply has grown past {} logprobs, which is the limit unless it is streamed. Set `stream`, or "
+                   "lower `n` or `max_tokens`.",
+                   kMaxUnstreamedLogprobs);
+  }
+
   Task reply_whole() {
     std::vector<Delta> answers(request_.choice_count());
     while (!job_->finished()) {
@@ -125,6 +143,7 @@ class OpenCall {
         Delta& answer = answers[update.delta.choice];
         answer.extend(std::move(update.delta));
       }
+      check_whole_size();
     }
     HttpResponse response;
     const std::function<void()> work = [&] { response.body = writer_->whole(answers, job_->usage()); };

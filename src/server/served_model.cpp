@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/file.h"
+#include "formats/diagnose.h"
 #include "proto/api_error.h"
 
 namespace pagoda {
@@ -11,7 +11,7 @@ namespace {
 // A template that the user gave must work. The model's own need not, since completions do without it.
 std::optional<ChatTemplate> load_template(const std::filesystem::path& file, const ModelFiles& files,
                                           const Tokenizer& tokenizer, std::string& obstacle) {
-  if (!file.empty()) return ChatTemplate(read_text_file(file), file.string(), tokenizer);
+  if (!file.empty()) return ChatTemplate(read_downloaded_text(file), file.string(), tokenizer);
   try {
     obstacle = "it has no chat template";
     return ChatTemplate::of_model(files, tokenizer);

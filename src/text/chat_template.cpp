@@ -7,7 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "formats/diagnose.h"
 #include "formats/model_files.h"
 #include "text/jinja/template.h"
 #include "text/jinja/unicode.h"
@@ -55,7 +55,7 @@ std::optional<Source> find_source(const ModelFiles& files, const std::string& na
   if (!std::filesystem::exists(file)) return source_in_config(files, name);
   if (name != "default") file = files.path() / "additional_chat_templates" / (name + ".jinja");
   if (!std::filesystem::exists(file)) return std::nullopt;
-  return Source{read_text_file(file), file};
+  return Source{read_downloaded_text(file), file};
 }
 
 // The special tokens that `transformers` names to a template, besides the two that the tokenizer knows.

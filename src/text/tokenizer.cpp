@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
+#include "formats/json_file.h"
 #include "formats/model_files.h"
 #include "text/bpe/definition.h"
 #include "text/bpe/shield.h"
@@ -148,8 +148,8 @@ bool Tokenizer::Parts::normalizes_to_special(std::string_view text) const {
 
 Tokenizer::Tokenizer(const ModelFiles& files) {
   const std::string file = files.gguf() ? files.path() : files.path() / "tokenizer.json";
-  bpe::Definition definition = reading(file, [&] {
-    return files.gguf() ? bpe::read_gguf(*files.gguf()) : bpe::read_tokenizer_json(read_text_file(file));
+  bpe::Definition definition = reading(file, [&files, text = files.gguf() ? "" : read_json_text(file)] {
+    return files.gguf() ? bpe::read_gguf(*files.gguf()) : bpe::read_tokenizer_json(text);
   });
   if (!files.gguf()) bpe::read_token_roles(files, definition);
   parts_ = reading(file, [&] {

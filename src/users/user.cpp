@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "base/names.h"
+
 namespace pagoda {
 namespace {
 
@@ -20,7 +22,7 @@ std::string quote(const Json& value) {
 }
 
 void set_role(UserSettings& settings, const Json& value) {
-  const auto* name = std::ranges::find(kRoleNames, value.is_string() ? value.get<std::string>() : "");
+  const auto* name = std::ranges::find(kRoleNames, value.is_string() ? lower_case(value.get<std::string>()) : "");
   if (name == std::end(kRoleNames)) throw Error("user, admin or monitor");
   settings.role = static_cast<Role>(name - kRoleNames);
 }

@@ -8,7 +8,8 @@ namespace pagoda {
 namespace {
 
 TEST(Units, SizesReadAsPeopleTypeThem) {
-  for (const char* text : {"4GiB", "4G", "4 gib", " 4096 MiB ", "4294967296"}) EXPECT_EQ(parse_bytes(text), 4ULL << 30);
+  for (const char* text : {"4GiB", "4G", "4Gi", "4 gib", " 4096 MiB ", "4294967296"})
+    EXPECT_EQ(parse_bytes(text), 4ULL << 30);
   EXPECT_EQ(parse_bytes("4GB"), 4'000'000'000);
   EXPECT_EQ(parse_bytes("1.5KiB"), 1536);
 }

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import openai
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parent.parent.parent
@@ -33,9 +34,30 @@ def environment(**variables):
     return inherited | {"CUDA_VISIBLE_DEVICES": "-1", "XDG_STATE_HOME": os.devnull} | variables
 
 
-def run(*arguments, **variables):
-    command = [BINARY, *map(str, arguments)]
+def run(*arguments, launcher=(), **variables):
+    command = [*launcher, BINARY, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, env=environment(**variables), timeout=PATIENCE_S)
+
+
+def failure(*arguments, **options):
+    """The one line with which the command must fail."""
+    result = run(*arguments, **{"PAGODA_PORT": "0"} | options)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.stderr
+    return result.stderr
+
+
+def on_a_small_disk(folder, size):
+    """A launcher under which `folder`, with what it holds, is a file system of that size. No other process sees it."""
+    alone = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*alone, "mount", "-t", "tmpfs", "none", folder], capture_output=True).returncode != 0:
+        pytest.skip("mounting a small disk needs user namespaces, which this machine does not allow")
+    return [
+        *alone,
+        "sh",
+        "-c",
+        f'cd "$0" && mount -t tmpfs -o size={size} none "$0" && cp -a . "$0" && exec "$@"',
+        folder,
+    ]
 
 
 def wait_for(condition):
@@ -57,11 +79,11 @@ class Daemon:
     Its methods send `key`. Without one, they send the admin's key that the daemon printed, if it did.
     """
 
-    def __init__(self, *arguments, key=None, tls=None, **variables):
+    def __init__(self, *arguments, key=None, tls=None, launcher=(), **variables):
         self._folder = tempfile.TemporaryDirectory()
         self._log, output = Path(self._folder.name) / "log", Path(self._folder.name) / "output"
         with self._log.open("w") as log, output.open("w") as out:
-            command = [BINARY, "serve", *map(str, arguments)]
+            command = [*launcher, BINARY, "serve", *map(str, arguments)]
             variables = {"PAGODA_PORT": "0", "XDG_STATE_HOME": self._folder.name} | variables
             self.process = subprocess.Popen(command, stdout=out, stderr=log, env=environment(**variables))
         self.port = int(wait_for(self._address)[1])
@@ -108,6 +130,17 @@ class Daemon:
 
     def log(self):
         return self._log.read_text()
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))
+
+    def memory_mib(self, field="VmRSS"):
+        """Resident now, or with "VmHWM" at its peak."""
+        return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
+
+    def is_sanitized(self):
+        """A sanitizer holds on to freed memory."""
+        return bool(re.search("lib[at]san", Path(f"/proc/{self.process.pid}/maps").read_text()))
 
     def complete(self, prompt, stream=False, **fields):
         return self.client.completions.create(model=self.model, prompt=prompt, stream=stream, extra_body=fields)

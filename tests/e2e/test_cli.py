@@ -5,15 +5,9 @@ import shutil
 
 import openai
 import pytest
-from harness import MODELS, Daemon, run
+from harness import MODELS, Daemon, failure, run
 
 LLAMA = MODELS / "llama"
-
-
-def failure(*arguments, **variables):
-    result = run(*arguments, **{"PAGODA_PORT": "0"} | variables)
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.stderr
-    return result.stderr
 
 
 def test_version_and_help():
@@ -105,6 +99,26 @@ def test_a_cut_off_model_is_named(tmp_path, name, kept):
     data = (MODELS / name).read_bytes()
     (tmp_path / name).write_bytes(data[: int(len(data) * kept)])
     assert re.search(f"{name}.*(cut|empty)", failure("serve", tmp_path / name.split("/")[0]))
+
+
+@pytest.mark.parametrize("name", ["tokenizer.json", "chat_template.jinja"])
+@pytest.mark.parametrize(
+    ("content", "words"), [("version https://git-lfs.github.com/spec/v1", "LFS"), ("<html>", "web page"), ("", "empty")]
+)
+def test_a_placeholder_for_a_text_file_is_named(tmp_path, name, content, words):
+    folder = shutil.copytree(LLAMA, tmp_path / "model")
+    (folder / name).write_text(content)
+    assert re.search(f"{name}: .*{words}", failure("serve", folder, "--chat-template", folder / "chat_template.jinja"))
+
+
+def test_a_model_saved_on_windows_answers_the_same_from_any_path(tiny, tmp_path):
+    folder = shutil.copytree(LLAMA, tmp_path / "mon modèle")
+    for file in [*folder.glob("*.json"), folder / "chat_template.jinja"]:
+        file.write_text(file.read_text(), encoding="utf-8-sig", newline="\r\n")
+    (tmp_path / "link").symlink_to(folder)
+    with Daemon(tmp_path / "link", "--threads", 1) as daemon:
+        ours, theirs = (each.chat("hi", seed=1, max_tokens=8, logprobs=True).choices for each in (daemon, tiny))
+    assert ours == theirs
 
 
 def test_an_unsupported_model_is_named(tmp_path):

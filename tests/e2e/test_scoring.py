@@ -57,6 +57,11 @@ def test_an_echo_has_a_limit(tiny):
         tiny.complete([1] * 2000, echo=True, logprobs=20, n=128)
 
 
+def test_an_unstreamed_reply_has_a_limit_on_its_logprobs(tiny):
+    with pytest.raises(openai.BadRequestError, match="limit unless it is streamed"):
+        tiny.complete(["a"] * 8, n=128, logprobs=20, max_tokens=200, ignore_eos=True)
+
+
 def test_the_tokenizer_routes_agree_with_tokenizers(tiny, tiny_tokenizer):
     tokens = tiny_tokenizer.encode(TEXT).ids
     assert post(tiny, "/tokenize", prompt=TEXT) == {"tokens": tokens, "count": len(tokens), "max_model_len": 131_072}

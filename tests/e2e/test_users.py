@@ -94,7 +94,7 @@ def test_the_commands_take_effect_at_once_in_a_running_daemon(admin, folder):
     ann = admin.using(add_user(folder, "ann", "--weight", 2.5, "--tokens-per-day", "2m", "--background"))
     assert re.fullmatch(r"sk-pagoda-[0-9a-f]{48}", ann.key)
     assert generate(ann) == OK
-    pagoda(folder, "user", "set", "ann", "--role", "monitor", "--tokens-per-day", "none", "--no-background")
+    pagoda(folder, "user", "set", "ann", "--role", "Monitor", "--tokens-per-day", "none", "--no-background")
     assert generate(ann) == (403, "permission_denied")
     me = ask(ann, "GET", "/v1/me")
     assert (me["weight"], me["tokens_per_day"], me["background"]) == (2.5, None, False)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import gguf
 import pytest
+from harness import on_a_small_disk, wait_for
 from mock_hub import REPOSITORY, Hub
 from to_gguf import convert
 
@@ -248,6 +249,21 @@ def test_a_pull_waits_for_whoever_holds_the_lock(hub, user):
         (user.blobs / etag).write_bytes(FOLDER["config.json"])
     assert contents(Path(process.communicate(timeout=60)[0].strip())) == FOLDER
     assert ("config.json", 0) not in hub.downloads()
+
+
+def test_pulls_that_start_together_fetch_each_file_once(hub, user):
+    hub.answering.clear()
+    processes = [user.start(BINARY, "pull", REPOSITORY) for _ in range(3)]
+    wait_for(lambda: len(hub.seen) == len(processes))
+    hub.answering.set()
+    assert [contents(Path(process.communicate(timeout=60)[0].strip())) for process in processes] == [FOLDER] * 3
+    assert hub.downloads().count(("model.safetensors", 0)) == 1
+
+
+def test_a_disk_that_is_too_small_is_named_before_the_weights_come(hub, user):
+    user.run(*on_a_small_disk(user.home, "64k"), BINARY, "pull", REPOSITORY, status=1, PATH=os.environ["PATH"])
+    assert "make room, or point HF_HOME to another disk" in user.log
+    assert ("model.safetensors", 0) not in hub.downloads()
 
 
 def test_the_token_opens_a_gated_model_and_stays_with_the_hub(hub, user):

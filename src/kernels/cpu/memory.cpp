@@ -13,7 +13,10 @@ namespace pagoda::cpu {
 
 Memory map_memory(size_t bytes) {
   void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) throw Error("cannot reserve {} of memory: {}", format_bytes(bytes), std::strerror(errno));
+  if (start == MAP_FAILED) {
+    throw Error("cannot reserve {} of memory: {}; lower --kv-size, or raise the limit (ulimit -v)", format_bytes(bytes),
+                std::strerror(errno));
+  }
   madvise(start, bytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(start), [bytes](std::byte* mapped) { munmap(mapped, bytes); }};
 }

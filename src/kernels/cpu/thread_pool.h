@@ -38,6 +38,7 @@ class ThreadPool {
   void run(int count, const void* closure, Call call);
   void take_tasks(int thread);
   void serve(int thread);
+  void stop();
   void await_job_after(uint32_t job);
 
   std::vector<Share> shares_;

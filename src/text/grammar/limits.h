@@ -1,4 +1,4 @@
-// What a request's schemas may cost. Past a limit, compiling stops with an Error. docs/tools.md lists these for users.
+// What a request's schemas may cost. Past a limit, compiling stops with an Error. docs/limits.md lists these for users.
 #pragma once
 
 #include <cstddef>

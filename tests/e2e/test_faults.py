@@ -1,0 +1,75 @@
+"""What befalls a host: a full disk, a model's file that changes, and too little memory."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness import MODELS, Daemon, failure, on_a_small_disk, wait_for
+from people import add_user, ask, serve
+
+
+def answer(daemon, prompt="hello " * 40):
+    return daemon.complete(prompt, seed=1, max_tokens=8, ignore_eos=True, logprobs=1).choices
+
+
+def test_a_full_disk_fails_no_request_and_loses_no_usage(tiny, tmp_path):
+    key = add_user(tmp_path, "root", "--role", "admin")
+    with serve(tmp_path, "--kv-disk", tmp_path / "kv", key=key, launcher=on_a_small_disk(tmp_path, "1m")) as daemon:
+        filler = Path(f"/proc/{daemon.process.pid}/root{tmp_path}/filler")
+        with pytest.raises(OSError, match="No space"):
+            filler.write_bytes(bytes(1 << 20))
+        assert [answer(daemon) for _ in range(3)] == [answer(tiny)] * 3
+        wait_for(lambda: "usage is kept in memory" in daemon.log())
+        assert "disk is full" in daemon.request("POST", "/admin/users", {"name": "ann"}).text
+
+        filler.unlink()
+        assert ask(daemon, "GET", "/v1/usage")["data"][0]["generated_tokens"] == 24
+        assert ask(daemon, "POST", "/admin/users", {"name": "ann"})["key"]
+        wait_for(lambda: answer(daemon, os.urandom(100).hex()) and daemon.metrics()["kv_tier_bytes:disk"] > 0)
+        assert daemon.log().count("usage is kept in memory") == 1
+
+
+def cut(file):
+    os.truncate(file, 0)
+
+
+def rewrite(file):
+    file.write_bytes(file.read_bytes()[:-1000] + bytes(1000))
+
+
+def replace(file):
+    shutil.copy(MODELS / "qwen2.gguf", file.with_suffix(".new")).rename(file)
+
+
+@pytest.mark.parametrize("change", [cut, rewrite, replace])
+def test_a_file_that_changes_while_it_is_served_changes_no_answer(tmp_path, change):
+    file = shutil.copyfile(MODELS / "llama.gguf", tmp_path / "model.gguf")
+    with Daemon(file, "--threads", 1) as daemon:
+        before = answer(daemon)
+        change(file)
+        assert answer(daemon) == before
+        assert str(file) not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
+
+
+@pytest.mark.parametrize(("change", "words"), [(cut, "cut short"), (rewrite, "changed"), (replace, "changed")])
+def test_a_file_that_changes_while_it_loads_stops_the_start(tmp_path, change, words):
+    file = shutil.copyfile(MODELS / "llama.gguf", tmp_path / "model.gguf")
+    os.utime(file, (0, 0))
+    template = tmp_path / "template"
+    os.mkfifo(template)  # holds the daemon between the file's header and its weights
+    with ThreadPoolExecutor(1) as pool:
+        line = pool.submit(failure, "serve", file, "--chat-template", template)
+        with template.open("w") as pipe:
+            change(file)
+            pipe.write("{{ messages }}")
+        assert words in line.result()
+
+
+@pytest.mark.parametrize("mib", [128, 1024])
+def test_too_little_memory_is_one_line(tiny, mib):
+    if tiny.is_sanitized():
+        pytest.skip("a sanitizer cannot start under a limit on address space")
+    launcher = ["prlimit", f"--as={mib << 20}"]
+    assert "memory" in failure("serve", MODELS / "llama", "--kv-size", "1GiB", "--threads", 16, launcher=launcher)

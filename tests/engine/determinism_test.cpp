@@ -13,17 +13,20 @@ constexpr int kAnswerTokens = 40;
 constexpr int kRoomyPages = 200;
 
 // The parameters are a model and a thread count. The reference is always the request alone, on one thread.
-class BitIdentical : public testing::TestWithParam<std::tuple<const char*, int>> {
+class BitIdentical : public testing::TestWithParam<std::tuple<const char*, int, CacheType>> {
  protected:
   BitIdentical() {
-    Rig solo(model(), kRoomyPages);
+    Rig solo = make_rig(kRoomyPages, 1);
     vocabulary_ = solo.vocabulary();
     request_ = generation(kPromptTokens);
     alone_ = solo.run(request_)[0];
   }
 
-  static const char* model() { return std::get<0>(GetParam()); }
-  static Rig make_rig(int pool_pages) { return {model(), pool_pages, std::get<1>(GetParam())}; }
+  static Rig make_rig(int pool_pages, int threads = std::get<1>(GetParam())) {
+    const CacheType type = std::get<2>(GetParam());
+    return Rig({.models = {std::get<0>(GetParam())}, .pool_pages = pool_pages, .types = {type, type}},
+               make_cpu_backend(threads));
+  }
 
   Generation generation(int prompt_tokens) {
     Tokens prompt(prompt_tokens);
@@ -98,7 +101,7 @@ TEST_P(BitIdentical, Forked) {
   for (const Answer& fork : reply) {
     Generation afresh{.prompt = joined(request_.prompt, tokens_of(fork)), .sampling = request_.sampling};
     afresh.prompt.pop_back();
-    const Sample sample = Rig(model(), kRoomyPages).run(afresh)[0][0].sample;
+    const Sample sample = make_rig(kRoomyPages, 1).run(afresh)[0][0].sample;
     EXPECT_TRUE(bits_of(Sample{.top = sample.top}) == bits_of(Sample{.top = fork.back().sample.top}));
   }
 }
@@ -118,17 +121,25 @@ TEST_P(BitIdentical, InACrowdBehindALongPrefixInATightPool) {
   for (const int common_tokens : {1099, 1090, 1024, 1023, 700, 513}) crowd.push_back(relative(common_tokens, 20));
   const std::vector<Reply> replies = make_rig(84).run_together(crowd);
   for (size_t i = 0; i < crowd.size(); ++i) {
-    alone_ = Rig(model(), kRoomyPages).run(crowd[i])[0];
+    alone_ = make_rig(kRoomyPages, 1).run(crowd[i])[0];
     expect_as_alone(replies[i][0]);
   }
 }
 
+std::string name_of_case(const testing::TestParamInfo<BitIdentical::ParamType>& test) {
+  const auto [model, threads, type] = test.param;
+  return fmt::format("{}_in_{}_on_{}_threads", std::filesystem::path(model).stem().string(), info(type).name, threads);
+}
+
 INSTANTIATE_TEST_SUITE_P(Logits, BitIdentical,
-                         testing::Combine(testing::Values("models/qwen3", "models/llama.gguf"), testing::Range(1, 5)),
-                         [](const auto& test) {
-                           const auto model = std::filesystem::path(std::get<0>(test.param)).stem();
-                           return fmt::format("{}_on_{}_threads", model.string(), std::get<1>(test.param));
-                         });
+                         testing::Combine(testing::Values("models/qwen3", "models/llama.gguf"), testing::Range(1, 5),
+                                          testing::Values(CacheType::kF16)),
+                         name_of_case);
+
+INSTANTIATE_TEST_SUITE_P(QuantisedLogits, BitIdentical,
+                         testing::Combine(testing::Values("models/qwen2"), testing::Values(2),
+                                          testing::Values(CacheType::kQ8_0, CacheType::kQ5_0, CacheType::kQ4_0)),
+                         name_of_case);
 
 }  // namespace
 }  // namespace pagoda::test

@@ -32,6 +32,7 @@ struct RigSetup {
   std::vector<std::string_view> adapters;  // likewise, of the first model
   TierOptions tiers;
   std::string identity;  // the disk knows models and adapters by their names, and this
+  CacheTypes types;
 };
 
 class Rig {
@@ -81,12 +82,12 @@ class Rig {
     }
     for (const std::string_view name : setup.adapters) add_adapter(checkpoints.front(), golden(name));
 
-    ArenaShape shape = choose_page_size(architectures, {});
+    ArenaShape shape = choose_page_size(architectures, setup.types);
     shape.pages = setup.pool_pages;
     const std::shared_ptr<PageArena> arena = backend_->make_arena(shape);
     std::vector<EngineModel> served(checkpoints.size());
     for (size_t i = 0; i < served.size(); ++i) {
-      served[i] = {&models_.emplace_back(checkpoints[i], *backend_, arena, architectures[i].vocabulary, CacheTypes{}),
+      served[i] = {&models_.emplace_back(checkpoints[i], *backend_, arena, architectures[i].vocabulary, setup.types),
                    std::string(setup.models[i]) + setup.identity};
     }
     served.front().adapter_identities.assign(setup.adapters.begin(), setup.adapters.end());

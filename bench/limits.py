@@ -15,7 +15,6 @@ import json
 import re
 import resource
 import socket
-import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -115,23 +114,22 @@ def cost(command: str, route: str, fields: Fields) -> str:
     return f"{status} {total * 1e3:.0f} ms ({io * 1e3:.0f}), {mib:.0f} MiB"
 
 
-def median_ms(url: str) -> float:
-    def once() -> float:
-        started = time.perf_counter()
+def request_ms(url: str, pid: int) -> float:
+    count, before = 1000, cpu_seconds(pid)
+    for _ in range(count):
         post(url, COMPLETE, {})
-        return time.perf_counter() - started
-
-    return statistics.median(once() for _ in range(500)) * 1e3
+    return (cpu_seconds(pid) - before) / count * 1e3
 
 
 def beside_idle_connections(command: str) -> str:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with serving(command, 1, 1) as (url, pid), contextlib.ExitStack() as sockets:
-        alone, before = median_ms(url), peak_mib(pid)
+        alone, before = request_ms(url, pid), peak_mib(pid)
         for _ in range(IDLE_CONNECTIONS):
             sockets.enter_context(socket.create_connection(("127.0.0.1", urlsplit(url).port or 0)))
+        post(url, COMPLETE, {})  # by when all have been accepted
         return (
-            f"A request takes {alone:.2f} ms alone, and {median_ms(url):.2f} ms beside {IDLE_CONNECTIONS:,} idle "
+            f"A request takes {alone:.2f} ms alone, and {request_ms(url, pid):.2f} ms beside {IDLE_CONNECTIONS:,} idle "
             f"connections, which take {peak_mib(pid) - before:.0f} MiB."
         )
 
@@ -139,14 +137,14 @@ def beside_idle_connections(command: str) -> str:
 def beside_a_stalled_reader(command: str) -> str:
     endless = {"prompt": "a", "n": 128, "logprobs": 20, "ignore_eos": True, "stream": True}
     with serving(command, 1, 1) as (url, pid), contextlib.closing(connect(url)) as stalled:
-        alone, before = median_ms(url), peak_mib(pid)
+        alone, before = request_ms(url, pid), peak_mib(pid)
         stalled.request("POST", COMPLETE, json.dumps(endless))
         spent = -1.0
         while cpu_seconds(pid) > spent + 0.01:  # until the daemon has given up on it
             spent = cpu_seconds(pid)
             time.sleep(1)
         return (
-            f"A request takes {alone:.2f} ms alone, and {median_ms(url):.2f} ms beside a stalled reader of 128 endless "
+            f"A request takes {alone:.2f} ms alone, and {request_ms(url, pid):.2f} ms beside a stalled reader of 128 endless "
             f"choices, which takes {peak_mib(pid) - before:.0f} MiB."
         )
 

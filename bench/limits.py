@@ -144,8 +144,8 @@ def beside_a_stalled_reader(command: str) -> str:
             spent = cpu_seconds(pid)
             time.sleep(1)
         return (
-            f"A request takes {alone:.2f} ms alone, and {request_ms(url, pid):.2f} ms beside a stalled reader of 128 endless "
-            f"choices, which takes {peak_mib(pid) - before:.0f} MiB."
+            f"A request takes {alone:.2f} ms alone, and {request_ms(url, pid):.2f} ms beside a stalled reader of "
+            f"128 endless choices, which takes {peak_mib(pid) - before:.0f} MiB."
         )
 
 

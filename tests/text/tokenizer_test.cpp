@@ -209,6 +209,7 @@ TEST_F(EditedJson, WhatIsUnsupportedOrWrongIsRefusedByName) {
       {"/pre_tokenizer/pretokenizers/0/type", R"("Whitespace")", "pretokenizers[0].type is \"Whitespace\""},
       {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("(a")", "pattern is wrong"},
       {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("[a&&b]")", "&&"},
+      {"/pre_tokenizer/pretokenizers/0/pattern/Regex", R"("\\C")", "\\C is disabled"},
       {"/post_processor", R"({"type": "BertProcessing"})", "BertProcessing"},
       {"/decoder/type", R"("WordPiece")", "WordPiece"},
       {"/added_tokens/0/id", R"("7")", "added_tokens[0].id"},
@@ -218,6 +219,16 @@ TEST_F(EditedJson, WhatIsUnsupportedOrWrongIsRefusedByName) {
   for (const auto& edit : edits) {
     EXPECT_THAT([&] { load_with(edit[0], Json::parse(edit[1])); }, fails_with("tokenizer.json: ", edit[2]));
   }
+}
+
+TEST_F(EditedJson, ANormalizerMayNotMultiplyTheText) {
+  const auto doubling = [&](size_t times) {
+    const Json step = Json::parse(R"({"type": "Replace", "pattern": {"String": "a"}, "content": "aa"})");
+    return load_with("/normalizer", {{"type", "Sequence"}, {"normalizers", Json(times, step)}});
+  };
+  const Tokenizer tokenizer = doubling(3);
+  EXPECT_EQ(decode(tokenizer, tokenizer.encode("a", false)), repeat("a", 8));
+  EXPECT_THAT([&] { doubling(40); }, fails_with("tokenizer.json: normalizer is", "at most 8 times as long"));
 }
 
 TEST_F(EditedJson, AMissingOrCutOffFileIsNamed) {

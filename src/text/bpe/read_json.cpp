@@ -15,6 +15,7 @@ using nlohmann::json;
 using Keep = PreTokenizer::Keep;
 
 constexpr size_t kMaxSteps = 64;  // in one stage
+constexpr size_t kMaxGrowth = 8;  // the characters that the normalizer may make of one
 
 // A value and its path, for errors. An absent field is null.
 class Field {
@@ -106,19 +107,37 @@ AddedToken read_added_token(const Field& token) {
           .rstrip = token["rstrip"].flag(false)};
 }
 
-void read_normalizer(const Field& step, Normalizer& normalizer) {
+size_t count_characters(std::string_view text) {
+  return text.size() - std::ranges::count_if(text, utf8::is_continuation);
+}
+
+// Returns the most characters that the step's own text makes of one.
+size_t read_normalizer_step(const Field& step, Normalizer& normalizer) {
   const Field type = step["type"];
   if (type.is("NFC")) {
     normalizer.steps.emplace_back(Normalizer::Nfc());
-  } else if (type.is("Prepend")) {
-    normalizer.steps.emplace_back(Normalizer::Prepend{step["prepend"].text()});
-  } else if (type.is("Replace")) {
-    const std::string from = step["pattern"]["String"] ? step["pattern"]["String"].text() : "";
-    if (from.empty() || utf8::first(from).size != from.size()) step["pattern"].refuse("a String of one character");
-    normalizer.steps.emplace_back(Normalizer::Replace{from, step["content"].text()});
-  } else {
-    type.refuse("NFC, Prepend or Replace");
+    return 1;
   }
+  if (type.is("Prepend")) {
+    normalizer.steps.emplace_back(Normalizer::Prepend{step["prepend"].text()});
+    return 1 + count_characters(step["prepend"].text());
+  }
+  if (!type.is("Replace")) type.refuse("NFC, Prepend or Replace");
+  const std::string from = step["pattern"]["String"] ? step["pattern"]["String"].text() : "";
+  if (from.empty() || utf8::first(from).size != from.size()) step["pattern"].refuse("a String of one character");
+  normalizer.steps.emplace_back(Normalizer::Replace{from, step["content"].text()});
+  return std::max<size_t>(1, count_characters(step["content"].text()));
+}
+
+// Each step works on what the one before made, so a few of them could fill the memory.
+Normalizer read_normalizer(const Field& stage) {
+  Normalizer normalizer;
+  size_t growth = 1;
+  for (const Field& step : steps_of(stage, "normalizers")) {
+    growth *= read_normalizer_step(step, normalizer);
+    if (growth > kMaxGrowth) stage.refuse(fmt::format("one that makes a text at most {} times as long", kMaxGrowth));
+  }
+  return normalizer;
 }
 
 PreTokenizer::Split read_split(const Field& step) {
@@ -216,7 +235,7 @@ Definition read_tokenizer_json(std::string_view text) {
   const Field root(&document, "");
   read_model(root["model"], definition.rules);
   for (const Field& token : root["added_tokens"].items()) definition.added_tokens.push_back(read_added_token(token));
-  for (const Field& step : steps_of(root["normalizer"], "normalizers")) read_normalizer(step, definition.normalizer);
+  definition.normalizer = read_normalizer(root["normalizer"]);
   for (const Field& step : steps_of(root["pre_tokenizer"], "pretokenizers")) read_pre_tokenizer(step, definition);
   for (const Field& step : steps_of(root["post_processor"], "processors")) read_post_processor(step, definition);
   for (const Field& step : steps_of(root["decoder"], "decoders")) read_decoder(step, definition);

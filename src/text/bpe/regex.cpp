@@ -58,8 +58,10 @@ Regex::Regex(std::string_view pattern) {
   auto compiled = std::make_shared<Compiled>();
   int error = 0;
   size_t offset = 0;
-  compiled->code.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(),
-                                     PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &offset, nullptr));
+  // \C matches one byte, and so would hand part of a character to steps that rely on UTF-8.
+  constexpr uint32_t kOptions = PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
+  compiled->code.reset(
+      pcre2_compile(reinterpret_cast<PCRE2_SPTR>(pattern.data()), pattern.size(), kOptions, &error, &offset, nullptr));
   if (!compiled->code) throw Error("a pre-tokenizer's pattern is wrong at byte {}: {}", offset, describe(error));
   pcre2_jit_compile(compiled->code.get(), PCRE2_JIT_COMPLETE);  // where this is forbidden, PCRE2 interprets
   // Giving back a run of spaces takes a step for each, and a run may be longer than the default limit.

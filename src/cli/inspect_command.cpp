@@ -8,6 +8,7 @@
 
 #include "base/units.h"
 #include "cli/bars.h"
+#include "formats/diagnose.h"
 #include "formats/locate.h"
 #include "model/description.h"
 
@@ -22,7 +23,7 @@ struct InspectOptions {
 
 // A name from a file, with its control characters escaped.
 std::string printable(const Json& text) {
-  const std::string quoted = fmt::format("{:?}", text.get<std::string>());
+  const std::string quoted = in_quotes(text.get<std::string>());
   return quoted.substr(1, quoted.size() - 2);
 }
 
@@ -35,8 +36,8 @@ void print_blueprint(const Json& report) {
   print_row("family", printable(report["family"]));
   print_row("layers", count("layers"));
   print_row("width", count("hidden_size"));
-  print_row("attention", fmt::format("{}: {} query and {} KV heads of {}", printable(report["attention"]), count("heads"),
-                                     count("kv_heads"), count("head_dim")));
+  print_row("attention", fmt::format("{}: {} query and {} KV heads of {}", printable(report["attention"]),
+                                     count("heads"), count("kv_heads"), count("head_dim")));
   print_row("feed-forward", report["experts"] == 0 ? count("feed_forward_size")
                                                    : fmt::format("{} experts of {}; a token uses {}", count("experts"),
                                                                  count("feed_forward_size"), count("active_experts")));
@@ -45,12 +46,14 @@ void print_blueprint(const Json& report) {
     print_row("window", fmt::format("{} tokens, in {} of the layers", count("window"), count("window_layers")));
   }
   print_row("vocabulary", count("vocabulary"));
-  if (const Json& tied = report["tied_output"]; !tied.is_null()) print_row("output", tied == true ? "tied to the embedding" : "not tied");
+  if (const Json& tied = report["tied_output"]; !tied.is_null())
+    print_row("output", tied == true ? "tied to the embedding" : "not tied");
 }
 
 std::string origin_of_count(const Json& report) {
   const Json &config = report["parameters_from_config"], &headers = report["parameters_from_headers"];
-  if (config.is_null() || headers.is_null()) return config.is_null() ? "counted from the headers" : "counted from the config";
+  if (config.is_null() || headers.is_null())
+    return config.is_null() ? "counted from the headers" : "counted from the config";
   if (report["counts_agree"] == true) return "the config and the headers agree";
   return fmt::format("the config and the headers disagree: {} against {}", count_of(config), count_of(headers));
 }
@@ -73,13 +76,16 @@ void print_sizes(const Json& report) {
     print_row("weights", fmt::format("{} in {} tensors, {:.2f} bits a weight", format_bytes(report["weights_bytes"]),
                                      count_of(report["tensors"]), bits.get<double>()));
     std::vector<std::string> types;
-    for (const auto& [type, bytes] : report["bytes_by_type"].items()) types.push_back(fmt::format("{} {}", printable(type), format_bytes(bytes)));
+    for (const auto& [type, bytes] : report["bytes_by_type"].items())
+      types.push_back(fmt::format("{} {}", printable(type), format_bytes(bytes)));
     print_row("types", fmt::format("{}", fmt::join(types, ", ")));
   }
-  print_row("KV cache", fmt::format("{} bytes a token in 16 bits{}{}", count_of(report["kv_bytes_per_token"]),
-                                    report["window"].is_null() ? "" : ", until the windows are full",
-                                    report["assumes_plain_attention"] == true ? ", if every layer has plain attention" : ""));
-  if (const Json& obstacle = report["obstacle"]; !obstacle.is_null()) fmt::print("\npagoda cannot serve it: {}\n", obstacle.get<std::string>());
+  print_row("KV cache",
+            fmt::format("{} bytes a token in 16 bits{}{}", count_of(report["kv_bytes_per_token"]),
+                        report["window"].is_null() ? "" : ", until the windows are full",
+                        report["assumes_plain_attention"] == true ? ", if every layer has plain attention" : ""));
+  if (const Json& obstacle = report["obstacle"]; !obstacle.is_null())
+    fmt::print("\npagoda cannot serve it: {}\n", obstacle.get<std::string>());
 }
 
 void print_tensors(const Json& list) {
@@ -116,7 +122,9 @@ void inspect(const InspectOptions& options) {
 void add_inspect_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("inspect", "Show what is inside a model, without downloading it");
   const auto options = std::make_shared<InspectOptions>();
-  command.add_option("MODEL", options->model, "A folder, a .gguf file, a config.json or org/name")->required()->type_name("");
+  command.add_option("MODEL", options->model, "A folder, a .gguf file, a config.json or org/name")
+      ->required()
+      ->type_name("");
   command.add_flag("--tensors", options->tensors, "List the tensors");
   command.add_flag("--json", options->json, "Print JSON");
   command.callback([options] { inspect(*options); });

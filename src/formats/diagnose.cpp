@@ -4,15 +4,23 @@
 
 #include <algorithm>
 #include <cctype>
+#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/file.h"
 
 namespace pagoda {
 
+// fmt 9 may read past the end of a text that is not UTF-8, so JSON's writer mends it first.
+std::string in_quotes(std::string_view text) {
+  using nlohmann::json;
+  return fmt::format("{:?}",
+                     json::parse(json(text).dump(-1, ' ', false, json::error_handler_t::replace)).get<std::string>());
+}
+
 std::string excerpt(std::string_view text) {
   constexpr size_t kMaxBytes = 120;
-  return fmt::format("{:?}{}", text.substr(0, kMaxBytes), text.size() > kMaxBytes ? "..." : "");
+  return in_quotes(text.substr(0, kMaxBytes)) + (text.size() > kMaxBytes ? "..." : "");
 }
 
 void refuse_placeholder(const std::filesystem::path& path, std::string_view content) {

@@ -7,7 +7,10 @@
 
 namespace pagoda {
 
-// Text from a file or a server, quoted, escaped and shortened so that it fits in a one-line message.
+// Any bytes in quotes, with control characters escaped and U+FFFD for what is not UTF-8.
+std::string in_quotes(std::string_view text);
+
+// Text from a file or a server, in quotes and shortened so that it fits in a one-line message.
 std::string excerpt(std::string_view text);
 
 // Throws an Error if `content` is what a failed download leaves in place of a file: nothing, a Git LFS pointer or a

@@ -144,6 +144,14 @@ TEST_F(Files, ImpossibleNumbersInAGgufHeaderAreRefused) {
   EXPECT_THAT(opening(GgufWriter().integer("a\nb", 1).integer("a\nb", 2)), fails_with(R"("a\nb" appears twice)"));
 }
 
+TEST_F(Files, ANameThatEndsInsideACharacterCanBeQuoted) {
+  const auto repeating = [&](const std::string& key) {
+    return opening_gguf(GgufWriter().integer(key, 1).integer(key, 2).bytes());
+  };
+  EXPECT_THAT(repeating("é\xF0"), fails_with("\"é\uFFFD\" appears twice"));
+  EXPECT_THAT(repeating(std::string(119, 'a') + "東"), fails_with("a\uFFFD\"... appears twice"));
+}
+
 TEST_F(Files, AFileCutAnywhereSaysSo) {
   const std::string gguf = sample_gguf();
   for (size_t size = 4; size < gguf.size(); ++size) {

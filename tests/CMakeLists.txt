@@ -41,3 +41,4 @@ foreach(layer IN LISTS layers)
 endforeach()
 
 add_subdirectory(cuda)
+add_subdirectory(fuzz)

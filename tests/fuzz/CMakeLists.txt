@@ -1,0 +1,35 @@
+# A libFuzzer program for each NAME_fuzz.cpp, which tools/fuzz.py runs. Other presets than `fuzz` only compile them.
+if(NOT PAGODA_FUZZ)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(fuzz_sources OBJECT ${sources})
+  target_link_libraries(fuzz_sources PRIVATE text model test_settings)
+  target_compile_options(fuzz_sources PRIVATE -O0)
+  return()
+endif()
+
+add_library(fuzz_headers STATIC model_headers.cpp)
+target_link_libraries(fuzz_headers PUBLIC model test_settings)
+
+add_library(fuzz_chat STATIC chat_models.cpp)
+target_link_libraries(fuzz_chat PUBLIC text test_settings)
+
+add_library(fuzz_entry OBJECT entry.cpp)
+add_library(fuzz_json OBJECT json_mutator.cpp)
+foreach(objects fuzz_entry fuzz_json)
+  target_link_libraries(${objects} PRIVATE base test_settings)
+endforeach()
+
+function(pagoda_fuzz_target name)
+  add_executable(${name}_fuzz ${name}_fuzz.cpp)
+  target_link_libraries(${name}_fuzz PRIVATE fuzz_entry ${ARGN})
+  target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)
+endfunction()
+
+pagoda_fuzz_target(gguf fuzz_headers)
+pagoda_fuzz_target(safetensors fuzz_headers fuzz_json)
+pagoda_fuzz_target(tokenizer fuzz_chat fuzz_json)
+pagoda_fuzz_target(text fuzz_chat)
+pagoda_fuzz_target(jinja fuzz_chat)
+pagoda_fuzz_target(schema fuzz_chat fuzz_json)
+pagoda_fuzz_target(reply fuzz_chat)
+pagoda_fuzz_target(request fuzz_chat fuzz_json)

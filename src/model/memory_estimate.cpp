@@ -12,7 +12,8 @@ namespace pagoda {
 namespace {
 
 // Measured as resident memory; docs/kv-cache.md has the method.
-constexpr uint64_t kProgramBytes = 24 << 20;
+constexpr uint64_t kProgramBytes = 28 << 20;
+constexpr uint64_t kWeightsPerRepackingByte = 50;
 constexpr uint64_t kTokenizerBytesPerToken = 120;
 constexpr uint64_t kBookBytesPerPage = 300;
 
@@ -33,7 +34,8 @@ MemoryEstimate estimate_memory(const ModelSize& model, const Demand& demand) {
       Model::activation_bytes(architecture, HostBackend::kBatchTokens, std::min(demand.users, kMaxSequences));
   return {.weights_bytes = model.weights_bytes,
           .kv_bytes = pages * page_bytes,
-          .overhead_bytes = kProgramBytes + kTokenizerBytesPerToken * architecture.vocabulary + activation_bytes +
+          .overhead_bytes = kProgramBytes + model.weights_bytes / kWeightsPerRepackingByte +
+                            kTokenizerBytesPerToken * architecture.vocabulary + activation_bytes +
                             kBookBytesPerPage * pages};
 }
 

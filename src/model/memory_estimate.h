@@ -24,7 +24,8 @@ struct Demand {
 struct MemoryEstimate {
   uint64_t weights_bytes = 0;
   uint64_t kv_bytes = 0;
-  uint64_t overhead_bytes = 0;  // the program, its tokenizer, activations and the pool's books
+  uint64_t overhead_bytes =
+      0;  // the program, its tokenizer, activations, the pool's books, and repacked weights' growth
 
   uint64_t total_bytes() const { return weights_bytes + kv_bytes + overhead_bytes; }
 };

@@ -52,7 +52,8 @@ class Page:
         return self.browser.execute_script(
             """const map = document.getElementById("map");
             const hex = getComputedStyle(map).getPropertyValue(`--${arguments[0]}`).slice(1);
-            const wanted = new Uint32Array(new Uint8Array([...hex.match(/../g).map((h) => parseInt(h, 16)), 255]).buffer);
+            const bytes = [...hex.match(/../g).map((pair) => parseInt(pair, 16)), 255];
+            const wanted = new Uint32Array(new Uint8Array(bytes).buffer);
             const pixels = map.getContext("2d").getImageData(0, 0, map.width, map.height).data;
             return new Uint32Array(pixels.buffer).includes(wanted[0]);""",
             state,

@@ -89,7 +89,9 @@ def test_no_markup_leaks_wherever_max_tokens_cuts(reciter):
 
 def test_the_choice_of_tool_binds_a_model_that_wants_otherwise(reciter):
     assert calls_of(ask(reciter, False, tools=TOOLS, tool_choice="none", max_tokens=30).message) == []
-    assert calls_of(ask(reciter, False, tools=TOOLS, parallel_tool_calls=False, max_tokens=30).message) == CALLS[:1]
+    # The token that would start its second call is barred, so the first call's arguments go their own way.
+    calls = ask(reciter, False, tools=TOOLS, parallel_tool_calls=False, max_tokens=30).message.tool_calls
+    assert [call.function.name for call in calls] == ["weather"]
 
 
 def test_a_probe_with_a_bare_tool_and_three_tokens_is_answered(reciter):

@@ -15,9 +15,9 @@ CpuArena::CpuArena(const ArenaShape& shape, ThreadPool& pool)
     : shape_(shape),
       pool_(pool),
       bytes_(round_up(shape.pages, kExtentPages) * shape.page_bytes),
-      memory_(map_memory(bytes_)) {
-  grow_resident(kReadyBytes);
-}
+      memory_(map_memory(bytes_)) {}
+
+void CpuArena::get_ready() { grow_resident(kReadyBytes); }
 
 void CpuArena::read(PageId page, std::span<std::byte> to) {
   for (size_t offset = 0; offset < shape_.page_bytes; offset += shape_.slice_bytes) {

@@ -38,6 +38,9 @@ class CpuArena final : public PageArena {
 
   void copy(PageId from, PageId to);
 
+  // Makes the first pages resident. It waits until the weights have loaded, which briefly takes more memory.
+  void get_ready();
+
   // Call this before writing to a page.
   void reach(PageId page);
 

@@ -26,6 +26,7 @@ class CpuCache final : public KvCache {
         turns_(spec_.ropes.begin(), spec_.ropes.end()),
         query_norms_(spec_.layers.size()),
         groups_(std::ranges::max(spec_.layers, {}, &LayerAttention::group).group + 1) {
+    arena.get_ready();
     for (LayerAttention& layer : spec_.layers) add_heads(layer);
     for (size_t head = 0; head < heads_.size(); ++head) {
       heads_[head].next_pages = heads_[(head + 1) % heads_.size()].pages;

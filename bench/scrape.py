@@ -66,14 +66,11 @@ def main() -> None:
         for _ in range(1000):
             scraper.scrape()
         cost_s = (cpu_seconds(pid) - before) / 1000
-    print(
-        f"a scrape under load: {loaded[49] * 1e3:.2f} ms at the median, {loaded[98] * 1e3:.2f} ms at the 99th percentile"
-    )
+    print(f"a scrape under load: median {loaded[49] * 1e3:.2f} ms, 99th percentile {loaded[98] * 1e3:.2f} ms")
     print(f"a scrape takes {cost_s * 1e3:.3f} ms of CPU time, so {cost_s / INTERVAL_S:.2%} of one core")
     for scrapes, values in rates.items():
-        print(
-            f"{'with' if scrapes else 'without'}: {statistics.median(values):.1f} tokens/s, spread {statistics.stdev(values):.1f}"
-        )
+        median, spread = statistics.median(values), statistics.stdev(values)
+        print(f"{'with' if scrapes else 'without'}: median {median:.1f} tokens/s, standard deviation {spread:.1f}")
 
 
 if __name__ == "__main__":

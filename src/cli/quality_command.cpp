@@ -122,6 +122,7 @@ void report_quality(const QualityOptions& options) {
   opened.watch.expect_no_change();
 
   std::vector<CacheTypes> types;
+  types.reserve(kCacheTypes.size());
   for (const CacheTypeInfo& each : kCacheTypes) types.push_back({each.type, each.type});
   Json report{{"model", opened.names[0]},
               {"text_tokens", text.size()},

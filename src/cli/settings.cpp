@@ -45,7 +45,7 @@ AdapterChoice parse_adapter(const std::string& text) {
   return {text.substr(0, equals), text.substr(equals + 1)};
 }
 
-const std::string& checked_prefix(const std::string& text) {
+std::string checked_prefix(const std::string& text) {
   const auto fits = [](unsigned char letter) { return std::isalnum(letter) || letter == '_' || letter == ':'; };
   if (std::ranges::all_of(text, fits) && !std::isdigit(static_cast<unsigned char>(text[0]))) return text;
   throw Error("'{}' cannot start a metric's name; use letters, digits, _ and :, with no digit first", text);

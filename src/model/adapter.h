@@ -13,8 +13,8 @@ struct AddedAdapter {
   std::vector<std::filesystem::path> files;  // that decide what it computes
 };
 
-// `path` is PEFT's folder, or one of the two files in it. The checkpoint keeps them open. Throws an Error for an adapter
-// that does not fit the model, or that uses a feature which we lack.
+// `path` is PEFT's folder, or one of the two files in it. The checkpoint keeps them open. Throws an Error for an
+// adapter that does not fit the model, or that uses a feature which we lack.
 AddedAdapter add_adapter(Checkpoint& checkpoint, const std::filesystem::path& path);
 
 }  // namespace pagoda

@@ -87,22 +87,26 @@ class AdapterConfig::Patterned {
 
   double usual_;
   std::vector<Exception> exceptions_;
-  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match_{pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
+  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match_{pcre2_match_data_create(1, nullptr),
+                                                                             pcre2_match_data_free};
 };
 
 AdapterConfig::AdapterConfig(const Folder& folder) {
   const std::string origin = (folder.path() / kAdapterConfigFile).string();
   const std::string text = folder.read_text(kAdapterConfigFile);
-  if (text.size() > kMaxConfigBytes) throw Error("{}: the file is over the limit of {}", origin, format_bytes(kMaxConfigBytes));
+  if (text.size() > kMaxConfigBytes)
+    throw Error("{}: the file is over the limit of {}", origin, format_bytes(kMaxConfigBytes));
   parse_json_object(text, origin);        // for its checks
   const Json values = Json::parse(text);  // the order of patterns counts
   const Config config(origin, "", values);
   refuse_features(config, values);
   rank_stabilised_ = config.flag("use_rslora", false);
-  ranks_ = std::make_unique<Patterned>(config, values, "r", "rank_pattern",
-                                       [](const Config& in, std::string_view key) -> double { return in.integer(key, 1, kMaxRank); });
-  alphas_ = std::make_unique<Patterned>(config, values, "lora_alpha", "alpha_pattern",
-                                        [](const Config& in, std::string_view key) { return in.number(key, -kMaxAlpha, kMaxAlpha); });
+  ranks_ = std::make_unique<Patterned>(
+      config, values, "r", "rank_pattern",
+      [](const Config& in, std::string_view key) -> double { return in.integer(key, 1, kMaxRank); });
+  alphas_ = std::make_unique<Patterned>(
+      config, values, "lora_alpha", "alpha_pattern",
+      [](const Config& in, std::string_view key) { return in.number(key, -kMaxAlpha, kMaxAlpha); });
 }
 
 AdapterConfig::~AdapterConfig() = default;

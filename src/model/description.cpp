@@ -74,11 +74,14 @@ void ModelDescription::count() {
   if (implied_) from_config_ = count_parameters(implied_->headers, ties_output);
 
   // The shapes of GPTQ's tensors and the like are those of their packing.
-  const auto is_packed = [](const auto& entry) { return is_foreign_quantisation(entry.first, entry.second) && !entry.second.type.starts_with("F8"); };
+  const auto is_packed = [](const auto& entry) {
+    return is_foreign_quantisation(entry.first, entry.second) && !entry.second.type.starts_with("F8");
+  };
   if (files_.headers().empty() || (!files_.gguf() && std::ranges::any_of(files_.headers(), is_packed))) return;
   from_headers_ = count_parameters(files_.headers(), ties_output);
   if (architecture_.vocabulary == 0) {
-    architecture_.vocabulary = static_cast<int>(std::min<uint64_t>(from_headers_->embedding / architecture_.hidden, kMaxVocabulary));
+    architecture_.vocabulary =
+        static_cast<int>(std::min<uint64_t>(from_headers_->embedding / architecture_.hidden, kMaxVocabulary));
   }
 }
 
@@ -117,7 +120,8 @@ Json ModelDescription::blueprint() const {
           {"window_layers", window_layers},
           {"experts", model.experts},
           {"active_experts", model.active_experts},
-          {"kv_bytes_per_token", kv_bytes_per_token(model, {})}, {"assumes_plain_attention", !knows_layers_}};
+          {"kv_bytes_per_token", kv_bytes_per_token(model, {})},
+          {"assumes_plain_attention", !knows_layers_}};
 }
 
 Json ModelDescription::report() const {
@@ -135,7 +139,8 @@ Json ModelDescription::report() const {
       {"active_parameters", or_null(count ? count->active(architecture_.experts, architecture_.active_experts) : 0)},
       {"parameters_from_config", or_null(from_config_ ? from_config_->of_text_model() : 0)},
       {"parameters_from_headers", or_null(from_headers_ ? from_headers_->of_text_model() : 0)},
-      {"counts_agree", from_config_ && from_headers_ ? Json(from_config_->of_text_model() == from_headers_->of_text_model()) : Json()},
+      {"counts_agree",
+       from_config_ && from_headers_ ? Json(from_config_->of_text_model() == from_headers_->of_text_model()) : Json()},
       {"tensors", or_null(tensors().size())},
       {"weights_bytes", or_null(stored_bytes)},
       {"bytes_by_type", bytes_by_type(tensors())},

@@ -51,7 +51,8 @@ Floats read_heads(Backend& backend, Rows qkv, int first_head, int heads, int hea
 Moments moments_of(const Floats& values, int heads, const AttentionShape& shape) {
   const int channels = shape.kv_heads * shape.head_dim, together = heads / shape.kv_heads;
   const int rows = static_cast<int>(values.size()) / shape.head_dim;
-  const float share = 1 / static_cast<float>((rows / heads - kSinkTokens) * together);
+  const auto samples = (rows / heads - kSinkTokens) * together;
+  const float share = 1 / static_cast<float>(samples);
   Moments moments{Floats(values.begin(), values.begin() + channels), Floats(channels), Floats(channels)};
   for (int row = kSinkTokens * heads; row < rows; ++row) {
     const int first = row % heads / together * shape.head_dim;

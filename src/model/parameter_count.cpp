@@ -62,7 +62,8 @@ ParameterCount count_parameters(const TensorHeaders& tensors, bool ties_output) 
     count.*part += parameters;
     count.bytes += tensor.size_bytes;
     if (part == &ParameterCount::output) output_bytes += tensor.size_bytes;
-    if (part == &ParameterCount::feed_forward && (holds(name, ".experts.") || holds(name, "_exps."))) count.experts += parameters;
+    if (part == &ParameterCount::feed_forward && (holds(name, ".experts.") || holds(name, "_exps.")))
+      count.experts += parameters;
   }
   if (!ties_output) return count;
   if (count.embedding > 0) count.bytes -= output_bytes;

@@ -128,6 +128,7 @@ class Loader {
 }  // namespace
 
 Weights load_weights(const Checkpoint& checkpoint, Backend& backend) {
+  if (checkpoint.files) checkpoint.files->release_all();  // a GGUF header holds a whole vocabulary
   Loader load(checkpoint, backend);
   const std::span<const LowRank> tied_updates =
       checkpoint.output ? std::span<const LowRank>() : checkpoint.output_updates;

@@ -9,7 +9,7 @@
 #include "proto/reply.h"
 
 namespace spdlog {
-class logger;
+class logger;  // NOLINT(readability-identifier-naming): spdlog's name
 }
 
 namespace pagoda {

@@ -95,8 +95,13 @@ Task Router::guard(NewExchange& exchange, const Match& found, UserActivity*& act
     co_return co_await exchange.respond(response);
   }
   const bool is_public = found.route && found.route->audience == Audience::kPublic;
-  if (!is_public || objection_to_origin(request)) co_await accounts_.refresh();
-  if (const auto objection = objection_to_origin(request)) throw *objection;
+  if (!is_public || foreign_header(request)) co_await accounts_.refresh();
+  if (const auto name = foreign_header(request)) {
+    throw ApiError({403, "foreign_request"},
+                   "The {} header is '{}', but without users this server answers only its own machine. Use localhost "
+                   "or 127.0.0.1, or add a user with `pagoda user add`.",
+                   *name, abridge(*request.header(*name)));
+  }
   if (is_public) {
     const Caller nobody;
     co_return co_await found.route->handle(exchange, nobody);
@@ -115,15 +120,12 @@ Task Router::guard(NewExchange& exchange, const Match& found, UserActivity*& act
 }
 
 // Without keys, only these checks keep a web page from driving the daemon.
-std::optional<ApiError> Router::objection_to_origin(const HttpRequest& request) const {
+std::optional<std::string_view> Router::foreign_header(const HttpRequest& request) const {
   if (accounts_.need_key()) return std::nullopt;
   for (const std::string_view name : {"Host", "Origin"}) {
     const auto value = request.header(name);
     if (!value || names_loopback(*value) || (name == "Origin" && cors_.allows(request))) continue;
-    return ApiError({403, "foreign_request"},
-                    "The {} header is '{}', but without users this server answers only its own machine. Use localhost "
-                    "or 127.0.0.1, or add a user with `pagoda user add`.",
-                    name, abridge(*value));
+    return name;
   }
   return std::nullopt;
 }

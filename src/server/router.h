@@ -26,7 +26,7 @@ class Router {
 
   Match match(const HttpRequest& request) const;
   Task guard(NewExchange& exchange, const Match& found, UserActivity*& activity) const;
-  std::optional<ApiError> objection_to_origin(const HttpRequest& request) const;
+  std::optional<std::string_view> foreign_header(const HttpRequest& request) const;
   std::shared_ptr<Account> identify(const HttpRequest& request) const;
   void check_route(const HttpRequest& request, const Match& found, Role role) const;
 

@@ -27,7 +27,8 @@ void ReplyParser::flush(FinishReason reason, std::vector<Piece>& pieces) {
 void ReplyParser::pass_on(std::vector<Piece>& pieces) {
   for (const auto& [kind, text] : read_) {
     const bool is_content = kind == Piece::Kind::kContent;
-    reply::add_text(pieces, Piece::Kind::kContent, is_content ? stops_.pass(text, tokens_ > min_tokens_) : stops_.flush());
+    reply::add_text(pieces, Piece::Kind::kContent,
+                    is_content ? stops_.pass(text, tokens_ > min_tokens_) : stops_.flush());
     if (!is_content && !stops_.match()) reply::add_text(pieces, kind, text);
   }
   read_.clear();

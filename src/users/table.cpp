@@ -40,7 +40,7 @@ TableFormat parse_table_format(std::string_view name) {
   throw UserError(UserError::Kind::kInvalid, "format is '{}', but must be table, csv or json", name.substr(0, 40));
 }
 
-Table::Table(std::vector<std::string> columns) : rows_(std::make_shared<Json>()) { add(std::move(columns)); }
+Table::Table(const std::vector<std::string>& columns) : rows_(std::make_shared<Json>()) { add(columns); }
 
 void Table::add(Json row) { rows_->push_back(std::move(row)); }
 

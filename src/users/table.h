@@ -17,7 +17,7 @@ TableFormat parse_table_format(std::string_view name);
 
 class Table {
  public:
-  explicit Table(std::vector<std::string> columns);
+  explicit Table(const std::vector<std::string>& columns);
 
   // An array with one plain value a column.
   void add(Json row);

@@ -29,7 +29,8 @@ void set_role(UserSettings& settings, const Json& value) {
 
 void set_weight(UserSettings& settings, const Json& value) {
   const double weight = value.is_number() ? value.get<double>() : 0;
-  if (!(weight >= kMinWeight && weight <= kMaxWeight)) throw Error("a number from {} to {}", kMinWeight, kMaxWeight);
+  const bool fits = weight >= kMinWeight && weight <= kMaxWeight;  // which NaN does not
+  if (!fits) throw Error("a number from {} to {}", kMinWeight, kMaxWeight);
   settings.weight = weight;
 }
 

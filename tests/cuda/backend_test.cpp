@@ -233,7 +233,7 @@ TEST(Vram, PredictsWhatMixturesAndAdaptersTake) {
   EXPECT_EQ(resident, vram.mixture_bytes(layer.mixture));
   const uint64_t working =
       vram.mixture_working_bytes(layer.mixture) + vram.working_bytes(5, 96) - vram.working_bytes(0, 0);
-  EXPECT_NEAR(at_first - resident, working, working / 2);
+  EXPECT_NEAR(at_first - resident, working, working / 2.0);
 
   std::mt19937 random(1);
   const RandomTensor down(DType::kF32, 12, 96, random), up(DType::kBF16, 40, 12, random);

@@ -25,8 +25,8 @@ class KernelTimer {
       const double pages = 1.0 * sizes_.sequences * context / kPageTokens;
       bench_.add(fmt::format("Decode attention, {} x {} tokens in {}", sizes_.sequences, context, type.name),
                  microseconds(seconds),
-                 fmt::format("{}, {:.1f} times as fast as f16", bench_.of_bandwidth(pages * layer_bytes(types), seconds),
-                             in_f16 / seconds));
+                 fmt::format("{}, {:.1f} times as fast as f16",
+                             bench_.of_bandwidth(pages * layer_bytes(types), seconds), in_f16 / seconds));
     }
     const auto add_beside_f16 = [&](const std::string& what, double seconds) {
       bench_.add(what, microseconds(seconds), fmt::format("{:.1f} times as fast", in_f16 / seconds));
@@ -65,7 +65,8 @@ class KernelTimer {
 
   void time_mixture(const MixtureShape& shape) {
     const RandomTensor router(DType::kF32, shape.experts, shape.hidden, random_);
-    const RandomTensor up(shape.type, shape.ffn, shape.hidden, random_), down(shape.type, shape.hidden, shape.ffn, random_);
+    const RandomTensor up(shape.type, shape.ffn, shape.hidden, random_),
+        down(shape.type, shape.hidden, shape.ffn, random_);
     const ExpertTensors expert{{up.view()}, {up.view()}, {down.view()}};
     const auto mixture = backend_.load_mixture({{router.view()}, std::vector(shape.experts, expert), shape.active});
     const int prompt = std::min(sizes_.context, backend_.max_batch_tokens()), rows = prompt + kUsers * sizes_.repeats;
@@ -74,14 +75,16 @@ class KernelTimer {
 
     for (const int tokens : {1, kUsers, prompt}) {
       // Each call has other tokens, and so other experts.
-      const double seconds = seconds_per_call([] {}, [&](int call) {
-        const Rows own{Rows(in)[call * kUsers], tokens, shape.hidden, Rows(in).stride};
-        backend_.mix(own, {}, *mixture, Rows(out).first(tokens));
-      });
+      const double seconds =
+          seconds_per_call([] {},
+                           [&](int call) {
+                             const Rows own{Rows(in)[call * kUsers], tokens, shape.hidden, Rows(in).stride};
+                             backend_.mix(own, {}, *mixture, Rows(out).first(tokens));
+                           });
       const double experts_read = shape.experts * (1 - std::pow(1 - 1.0 * shape.active / shape.experts, tokens));
       const double operations = 6.0 * tokens * shape.active * shape.hidden * shape.ffn;
-      bench_.add(fmt::format("{} of {} experts in {}, for {} tokens", shape.active, shape.experts, info(shape.type).name,
-                             tokens),
+      bench_.add(fmt::format("{} of {} experts in {}, for {} tokens", shape.active, shape.experts,
+                             info(shape.type).name, tokens),
                  microseconds(seconds),
                  tokens == prompt ? fmt::format("{:.0f}% of the arithmetic", 100 * operations / seconds / bench_.flops)
                                   : "about " + bench_.of_bandwidth(experts_read * 3 * up.view().size_bytes(), seconds));

@@ -29,17 +29,19 @@ struct SurveySizes {
 // Qwen3 0.6B, Llama 3.1 8B, and the experts of Qwen3 30B-A3B and of gpt-oss-20b.
 inline constexpr SurveySizes kRealSurvey{{"qwen3", 28, 1024, 3072, 16, 8, 128, 151'936},
                                          {"llama", 32, 4096, 14'336, 32, 8, 128, 128'256},
-{{{DType::kQ4_K, 128, 8, 2048, 768}, {DType::kMXFP4, 32, 4, 2880, 2880}}},
+                                         {{{DType::kQ4_K, 128, 8, 2048, 768}, {DType::kMXFP4, 32, 4, 2880, 2880}}},
                                          4096,
                                          64,
                                          256,
                                          200,
                                          8192,
-                                         32, 4};
+                                         32,
+                                         4};
 
 // Only to keep this code running where there is no card.
 inline constexpr ModelShape kTinyShape{"llama", 1, 256, 256, 4, 1, 64, 64};
-inline constexpr SurveySizes kTinySurvey{kTinyShape, kTinyShape, {{{DType::kQ8_0, 4, 2, 64, 32}, {DType::kMXFP4, 3, 1, 32, 32}}}, 32, 2, 3, 2, 64, 1, 1};
+inline constexpr SurveySizes kTinySurvey{
+    kTinyShape, kTinyShape, {{{DType::kQ8_0, 4, 2, 64, 32}, {DType::kMXFP4, 3, 1, 32, 32}}}, 32, 2, 3, 2, 64, 1, 1};
 
 struct Survey {
   std::string table;

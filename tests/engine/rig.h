@@ -77,6 +77,7 @@ class Rig {
     std::deque<ModelFiles> files;
     std::vector<Checkpoint> checkpoints;
     std::vector<Architecture> architectures;
+    architectures.reserve(setup.models.size());
     for (const std::string_view name : setup.models) {
       architectures.push_back(checkpoints.emplace_back(read_checkpoint(files.emplace_back(golden(name)))).architecture);
     }

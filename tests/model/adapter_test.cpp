@@ -17,7 +17,9 @@ const std::string kQuery = "base_model.model.model.layers.0.self_attn.q_proj";
 
 Json references() { return test::golden_json("adapters/logits.json"); }
 
-std::filesystem::path adapter_of(const Json& reference) { return test::golden("adapters") / reference["adapter"].get<std::string>(); }
+std::filesystem::path adapter_of(const Json& reference) {
+  return test::golden("adapters") / reference["adapter"].get<std::string>();
+}
 
 ModelFiles base_of(const Json& reference, const std::string& suffix = "") {
   return ModelFiles(test::golden("models/" + reference["base"].get<std::string>() + suffix));
@@ -89,12 +91,13 @@ TEST(Adapters, CountAmongTheWeights) {
 TEST(Adapters, AFeatureThatWeLackIsRefusedByName) {
   for (const char* text :
        {R"({"peft_type": "IA3"})", R"({"use_dora": true})", R"({"bias": "all"})", R"({"lora_bias": true})",
-        R"({"modules_to_save": ["lm_head"]})", R"({"trainable_token_indices": [1]})", R"({"layer_replication": [[0, 1]]})",
-        R"({"alora_invocation_tokens": [1]})", R"({"target_parameters": ["mlp.experts.down_proj"]})",
-        R"({"init_lora_weights": "pissa_niter_4"})", R"({"use_something_new": true})", R"({"r": 0})",
-        R"({"rank_pattern": {"(": 2}})"}) {
+        R"({"modules_to_save": ["lm_head"]})", R"({"trainable_token_indices": [1]})",
+        R"({"layer_replication": [[0, 1]]})", R"({"alora_invocation_tokens": [1]})",
+        R"({"target_parameters": ["mlp.experts.down_proj"]})", R"({"init_lora_weights": "pissa_niter_4"})",
+        R"({"use_something_new": true})", R"({"r": 0})", R"({"rank_pattern": {"(": 2}})"}) {
     const Json changes = Json::parse(text);
-    EXPECT_THAT([&] { ChangedAdapter("default", changes).add_to("llama"); }, fails_with("adapter_config.json: " + changes.begin().key()));
+    EXPECT_THAT([&] { ChangedAdapter("default", changes).add_to("llama"); },
+                fails_with("adapter_config.json: " + changes.begin().key()));
   }
 }
 
@@ -110,7 +113,8 @@ TEST(Adapters, ATensorThatWeCannotUseIsRefusedByName) {
   EXPECT_THAT(adding("base_model.model.model.embed_tokens.lora_embedding_A", "llama"), fails_with("lora_embedding_A"));
   EXPECT_THAT(adding(kQuery + ".lora_A.weight", "llama"), fails_with("lora_B.weight", "is missing"));
   EXPECT_THAT(adding(kQuery + ".lora_B.weight", "llama"), fails_with("lora_B.weight"));
-  EXPECT_THAT(adding("base_model.model.model.layers.0.mlp.experts.lora_A.weight", "qwen3_moe"), fails_with("on experts"));
+  EXPECT_THAT(adding("base_model.model.model.layers.0.mlp.experts.lora_A.weight", "qwen3_moe"),
+              fails_with("on experts"));
 }
 
 TEST(Adapters, OneForAnotherModelIsRefused) {

@@ -101,7 +101,8 @@ TEST(PublishedFigures, GptOss) {
   EXPECT_NEAR(small.percent("feed_forward"), 91.4, 0.05);
   EXPECT_NEAR(small.figure("active_parameters"), 3.61e9, 0.005e9);
   uint64_t sum_of_shapes = 0;
-  for (const Json& tensor : small.description.tensor_list()) sum_of_shapes += TensorHeader{.shape = tensor["shape"]}.count_values();
+  for (const Json& tensor : small.description.tensor_list())
+    sum_of_shapes += TensorHeader{.shape = tensor["shape"]}.count_values();
   EXPECT_EQ(sum_of_shapes, 11'956'805'184);
 
   const Bare large(kGptOss, {{"num_hidden_layers", 36}, {"num_local_experts", 128}});
@@ -139,7 +140,8 @@ TEST(Description, AStoredCopyOfATiedOutputCountsOnce) {
   const Json plain = ModelDescription(variant.files()).report();
   variant.tensors["lm_head.weight"] = variant.tensors.at("model.embed_tokens.weight");
   const Json report = ModelDescription(variant.files()).report();
-  for (const char* key : {"parameters", "bits_per_weight", "counts_agree", "tied_output"}) EXPECT_EQ(report[key], plain[key]) << key;
+  for (const char* key : {"parameters", "bits_per_weight", "counts_agree", "tied_output"})
+    EXPECT_EQ(report[key], plain[key]) << key;
 }
 
 TEST(Description, AModelThatCannotBeServedIsStillDescribed) {
@@ -149,7 +151,8 @@ TEST(Description, AModelThatCannotBeServedIsStillDescribed) {
   const Json report = ModelDescription(variant.files()).report();
   EXPECT_THAT(report["obstacle"].get<std::string>(), HasSubstr("the supported families are"));
   EXPECT_EQ(report["assumes_plain_attention"], true);
-  for (const char* key : {"parameters_by_part", "active_parameters", "kv_bytes_per_token", "vocabulary"}) EXPECT_EQ(report[key], known[key]) << key;
+  for (const char* key : {"parameters_by_part", "active_parameters", "kv_bytes_per_token", "vocabulary"})
+    EXPECT_EQ(report[key], known[key]) << key;
 
   const Bare quantised(kQwen3, {{"quantization_config", {{"quant_method", "awq"}}}});
   EXPECT_EQ(quantised.report["parameters"], 4'022'468'096);

@@ -128,9 +128,9 @@ class Model {
     const std::unique_ptr<Constraint> constraint = plan().constraint->clone();
     std::vector<TokenId> tokens;
     do {
-      std::vector<int> weights;
+      std::vector<int> weights(tokenizer.size());
       const TokenMask mask = constraint->allowed();
-      for (TokenId id = 0; id < tokenizer.size(); ++id) weights.push_back(allows(mask, id) * (id > 296 ? 50 : 1));
+      for (TokenId id = 0; id < tokenizer.size(); ++id) weights[id] = allows(mask, id) * (id > 296 ? 50 : 1);
       tokens.push_back(std::discrete_distribution<TokenId>(weights.begin(), weights.end())(random));
       constraint->accept(tokens.back());
     } while (std::ranges::count(format.end_tokens(), tokens.back()) == 0);

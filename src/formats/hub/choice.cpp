@@ -21,11 +21,13 @@ constexpr size_t kMaxFilesShown = 30;
 
 constexpr std::array kRequiredFiles{"config.json", "tokenizer.json"};
 constexpr std::array kOptionalFiles{"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-                                    "chat_template.jinja", "chat_template.json", "modules.json", "1_Pooling/config.json"};
+                                    "chat_template.jinja",    "chat_template.json",    "modules.json",
+                                    "1_Pooling/config.json"};
 
 // The usual balance of size and quality first, then the nearest to it among those that we can load.
-constexpr std::array kPreferredTags{"q4_k_m", "mxfp4", "q4_k_s", "iq4_xs", "iq4_nl", "q5_k_m", "q5_k_s", "q6_k", "q8_0", "q5_0",
-                                    "q5_1", "q4_0", "q4_1", "bf16",   "f16",    "fp16",   "f32",  "fp32"};
+constexpr std::array kPreferredTags{"q4_k_m", "mxfp4", "q4_k_s", "iq4_xs", "iq4_nl", "q5_k_m",
+                                    "q5_k_s", "q6_k",  "q8_0",   "q5_0",   "q5_1",   "q4_0",
+                                    "q4_1",   "bf16",  "f16",    "fp16",   "f32",    "fp32"};
 
 // Image encoders and importance matrices come as GGUF too.
 bool is_gguf_model(const std::string& file) {

@@ -79,7 +79,8 @@ void Http::exchange(const std::string& url, const Request& request) {
   if (!settings_.token.empty() && origin_of(url) == origin_of(settings_.endpoint)) {
     headers.reset(curl_slist_append(nullptr, ("Authorization: Bearer " + settings_.token).c_str()));
   }
-  const std::string last_byte = request.most_bytes > 0 ? std::to_string(request.first_byte + request.most_bytes - 1) : "";
+  const std::string last_byte =
+      request.most_bytes > 0 ? std::to_string(request.first_byte + request.most_bytes - 1) : "";
   const std::string range = fmt::format("{}-{}", request.first_byte, last_byte);
   Receiver receiver{*this, request};
 

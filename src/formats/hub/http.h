@@ -22,7 +22,7 @@ class NetworkError : public Error {
 struct Request {
   std::string url;
   uint64_t first_byte = 0;
-  uint64_t most_bytes = 0;  // 0 for all the rest
+  uint64_t most_bytes = 0;                // 0 for all the rest
   std::chrono::milliseconds deadline{0};  // for each hop as a whole; 0 for none
 
   // Gets the body of a successful reply piece by piece, and may throw. Without it the request is a HEAD.

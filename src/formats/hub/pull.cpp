@@ -40,12 +40,14 @@ std::optional<fs::path> find_cached(const Cache& cache, std::string_view tag) {
   }
 }
 
-std::unique_ptr<ModelFiles> open_remote(const std::shared_ptr<Repository>& repository, const Listing& listing, std::string_view tag) {
+std::unique_ptr<ModelFiles> open_remote(const std::shared_ptr<Repository>& repository, const Listing& listing,
+                                        std::string_view tag) {
   return std::make_unique<ModelFiles>(remote_folder(repository, listing), choose_model(listing.files, tag));
 }
 
 // Headers that cannot be had stop nothing, since some mirrors serve only whole files.
-void check_remote(const std::shared_ptr<Repository>& repository, const Listing& listing, std::string_view tag, const ModelCheck& check) {
+void check_remote(const std::shared_ptr<Repository>& repository, const Listing& listing, std::string_view tag,
+                  const ModelCheck& check) {
   std::unique_ptr<ModelFiles> files;
   try {
     files = open_remote(repository, listing, tag);
@@ -55,13 +57,15 @@ void check_remote(const std::shared_ptr<Repository>& repository, const Listing& 
   check(*files);
 }
 
-fs::path update(const Settings& settings, const ModelName& name, const Cache& cache, bool is_cached, const ModelCheck& check) {
+fs::path update(const Settings& settings, const ModelName& name, const Cache& cache, bool is_cached,
+                const ModelCheck& check) {
   const auto repository = std::make_shared<Repository>(settings, name.repository);
   const Listing listing = repository->list(is_cached ? kUpdateDeadline : std::chrono::milliseconds(0));
   const fs::path snapshot = cache.snapshot(listing.commit);
   bool is_checked = false;
   fs::path path = gather(listing, snapshot, name.tag, [&](const std::string& file) {
-    if (!fs::exists(snapshot / file) && !std::exchange(is_checked, true)) check_remote(repository, listing, name.tag, check);
+    if (!fs::exists(snapshot / file) && !std::exchange(is_checked, true))
+      check_remote(repository, listing, name.tag, check);
     cache.fetch(*repository, listing.commit, file);
   });
   cache.set_main(listing.commit);  // last, so that a broken update leaves the old version in use
@@ -69,13 +73,15 @@ fs::path update(const Settings& settings, const ModelName& name, const Cache& ca
 }
 
 [[noreturn]] void refuse_offline(const Settings& settings) {
-  throw Error("no such file or folder, and not in the cache at {}; unset HF_HUB_OFFLINE to ask the hub", settings.cache.string());
+  throw Error("no such file or folder, and not in the cache at {}; unset HF_HUB_OFFLINE to ask the hub",
+              settings.cache.string());
 }
 
 }  // namespace
 
 std::unique_ptr<ModelFiles> peek(const Settings& settings, const ModelName& name) {
-  if (const auto cached = find_cached(Cache(settings.cache, name.repository), name.tag)) return std::make_unique<ModelFiles>(*cached);
+  if (const auto cached = find_cached(Cache(settings.cache, name.repository), name.tag))
+    return std::make_unique<ModelFiles>(*cached);
   if (settings.offline) refuse_offline(settings);
   const auto repository = std::make_shared<Repository>(settings, name.repository);
   return open_remote(repository, repository->list({}), name.tag);

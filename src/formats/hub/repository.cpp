@@ -98,7 +98,9 @@ std::string Repository::read_json_text(const std::string& commit, const std::str
 }
 
 FilePart Repository::read_part(const std::string& commit, const std::string& file, uint64_t offset, uint64_t bytes) {
-  const auto refusal = [&] { return Error("the hub does not serve parts of {}; `pagoda pull` downloads it whole", file); };
+  const auto refusal = [&] {
+    return Error("the hub does not serve parts of {}; `pagoda pull` downloads it whole", file);
+  };
   FilePart part;
   const auto collect = [&](std::string_view piece) {
     if (http_.status() != 206 || part.bytes.size() + piece.size() > bytes) throw refusal();

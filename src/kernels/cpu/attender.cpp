@@ -6,8 +6,8 @@
 namespace pagoda::cpu {
 namespace {
 
-constexpr int kTeamRows = 96;     // that share one read of the keys and values, and still fit the L2 cache
-constexpr int kTasksAThread = 4;  // the fewest that keep threads evenly busy
+constexpr int kTeamRows = 96;      // that share one read of the keys and values, and still fit the L2 cache
+constexpr int kTasksAThread = 4;   // the fewest that keep threads evenly busy
 constexpr int kShortSegments = 4;  // up to which merging costs more than one thread running late
 constexpr int kRowsAhead = 4;
 

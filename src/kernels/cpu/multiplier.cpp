@@ -16,7 +16,8 @@ void Multiplier::multiply(Rows in, const Norm& norm, const Factors& factors, Row
 
   const bool adapted = adapters_.plan(factors.updates(), in.count);
   factors.prepare(operand_, in.count);
-  const Rows kept = normalizer_.visit(in, norm, adapted, [&](int token, const float* row) { operand_.put(token, row); });
+  const Rows kept =
+      normalizer_.visit(in, norm, adapted, [&](int token, const float* row) { operand_.put(token, row); });
   if (adapted) adapters_.reduce(kept);
 
   // With fewer tokens than this in a band, reading the weights again would cost more than missing the L2 cache.

@@ -65,8 +65,8 @@ void AttentionPlan::list_readers(const Batch& batch, Queries queries, int group)
 // has a run of its own. Sorted by their tables, the others lie like the leaves of the prefix tree.
 void AttentionPlan::find_runs() {
   runs_.clear();
-  const auto loners =
-      std::ranges::partition(readers_, [&](const Reader& r) { return r.queries * gang_ < wide_rows_ && r.end() <= window_; });
+  const auto loners = std::ranges::partition(
+      readers_, [&](const Reader& r) { return r.queries * gang_ < wide_rows_ && r.end() <= window_; });
   for (const Reader& reader : loners) add_run({&reader, 1}, first_seen(reader.first.length), reader.end());
 
   const std::span sharers(readers_.begin(), loners.begin());
@@ -112,8 +112,7 @@ int AttentionPlan::longest_task(const Run& run) const {
 void AttentionPlan::cut_runs(bool wide, std::vector<Task>& tasks) {
   const auto is_ours = [&](const Run& run) { return (run.rows > kNarrowRows) == wide; };
   int64_t work = 0;
-  for (const Run& run : runs_)
-    work += is_ours(run) ? int64_t{ceil_div(run.rows, wide_rows_)} * longest_task(run) : 0;
+  for (const Run& run : runs_) work += is_ours(run) ? int64_t{ceil_div(run.rows, wide_rows_)} * longest_task(run) : 0;
   const int64_t longest = std::max<int64_t>(kMinPieceTokens, work / (wide ? wanted_wide_tasks_ : wanted_narrow_tasks_));
 
   tasks.clear();

@@ -13,13 +13,19 @@ namespace pagoda {
 namespace cuda {
 namespace {
 
-// For attention's partial results, adapters' ranks, staged data, graphs, and the kernels that cuBLASLt loads as it goes.
+// For attention's partial results, adapters' ranks, staged data, graphs, and the kernels that cuBLASLt loads as it
+// goes.
 constexpr uint64_t kSpareBytes = 384 << 20;
 
 class CudaBackend final : public Backend, public Vram {
  public:
   CudaBackend(std::unique_ptr<Device> device, int threads)
-      : threads_(threads), queue_(std::move(device)), multiplier_(queue_), mixer_(queue_, multiplier_), partials_(queue_), sampler_(queue_) {}
+      : threads_(threads),
+        queue_(std::move(device)),
+        multiplier_(queue_),
+        mixer_(queue_, multiplier_),
+        partials_(queue_),
+        sampler_(queue_) {}
 
   std::string description() const override {
     const Card& card = queue_.card();
@@ -39,7 +45,9 @@ class CudaBackend final : public Backend, public Vram {
     return DeviceUpdates::resident_bytes(updates);
   }
 
-  uint64_t mixture_bytes(const MixtureTensors& tensors) const override { return DeviceMixture::resident_bytes(tensors); }
+  uint64_t mixture_bytes(const MixtureTensors& tensors) const override {
+    return DeviceMixture::resident_bytes(tensors);
+  }
 
   uint64_t mixture_working_bytes(const MixtureTensors& tensors) const override {
     return Mixer::working_bytes(DeviceMixture::Shape(tensors), max_batch_tokens());

@@ -11,7 +11,7 @@ namespace pagoda::cuda {
 
 struct Kernel {
   const void* entry = nullptr;
-  int threads = 0;  // the most in a block, and the usual number
+  int threads = 0;       // the most in a block, and the usual number
   int shared_bytes = 0;  // a launch may lower it, so that more blocks fit a multiprocessor
   bool operator==(const Kernel&) const = default;
 };

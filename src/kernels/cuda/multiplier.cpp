@@ -149,7 +149,8 @@ void Multiplier::multiply_in_bands(const Inputs& in, const Part& part, const Par
       second_sums = {memory + band_sums, tokens, sums.width, sums.stride};
       multiply_band(in, *second, first, second_sums, Write::kReplace);
     }
-    queue_.launch(queue_.kernels().finish, {ceil_div(sums.width, kFinishColumns), ceil_div(tokens, kFinishTokens)}, {sums, second_sums, band});
+    queue_.launch(queue_.kernels().finish, {ceil_div(sums.width, kFinishColumns), ceil_div(tokens, kFinishTokens)},
+                  {sums, second_sums, band});
   }
 }
 

@@ -71,7 +71,8 @@ class Queue {
   // Between VRAM and itself or pinned memory, after the step's launches.
   void copy_after_step(void* to, const void* from, size_t bytes) { last_copies_.push_back({to, from, bytes}); }
 
-  // The flight and the number of the step that is being noted. `wait` returns the flight of the oldest submitted step, once it is done.
+  // The flight and the number of the step that is being noted. `wait` returns the flight of the oldest submitted step,
+  // once it is done.
   int flight() const { return static_cast<int>(submitted_ % kFlights); }
   uint64_t step() const { return submitted_; }
   void submit();
@@ -81,9 +82,9 @@ class Queue {
   struct Command {
     Kernel kernel;
     Grid grid;
-    std::variant<Gemm, NormalizeArguments, LowerArguments, RouteArguments, BlendArguments, PrepareArguments, FinishArguments, SelectArguments, EmbedArguments, ProductArguments,
-                 ExpandArguments, TurnsArguments, CentreArguments, StoreArguments, CopyPagesArguments, AttendArguments, MergeArguments,
-                 SampleArguments>
+    std::variant<Gemm, NormalizeArguments, LowerArguments, RouteArguments, BlendArguments, PrepareArguments,
+                 FinishArguments, SelectArguments, EmbedArguments, ProductArguments, ExpandArguments, TurnsArguments,
+                 CentreArguments, StoreArguments, CopyPagesArguments, AttendArguments, MergeArguments, SampleArguments>
         arguments;
     bool operator==(const Command&) const = default;
   };
@@ -123,7 +124,7 @@ class Queue {
 
   std::vector<Command> commands_;
   std::deque<std::vector<Command>> recent_steps_;  // that had no graph, the newest first
-  std::list<Graph> graphs_;  // the most recently used first
+  std::list<Graph> graphs_;                        // the most recently used first
   std::vector<Copy> last_copies_;
   uint64_t submitted_ = 0;
   uint64_t finished_ = 0;

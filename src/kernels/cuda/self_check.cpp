@@ -107,9 +107,12 @@ Values attention(Backend& backend, int head_dim, CacheTypes types, int window) {
   const auto channels = [&](float mean) { return random_floats(head_dim, random, mean, 0.1); };
   const LayerAttention layer{.window = window, .sinks = {1, 3}, .keys = {channels(0.3), channels(-0.3), channels(1)}};
   const auto arena = backend.make_arena({kPages, head_bytes(head_dim, types), head_bytes(head_dim, types)});
-  const auto cache = backend.make_cache(
-      {{1, kHeads, 1, head_dim}, types, 1 / std::sqrt(1.0F * head_dim), {{random_floats(head_dim / 2, random)}}, {layer}},
-      *arena);
+  const auto cache = backend.make_cache({{1, kHeads, 1, head_dim},
+                                         types,
+                                         1 / std::sqrt(1.0F * head_dim),
+                                         {{random_floats(head_dim / 2, random)}},
+                                         {layer}},
+                                        *arena);
   const DeviceRows qkv(backend, kPrompt, width);
   const DeviceRows out(backend, kPrompt, kHeads * head_dim);
   const auto step = [&](const Batch& batch, int tokens) {
@@ -171,7 +174,8 @@ class Checker {
         compare(fmt::format("adapters on {} weights and {} tokens", info(type).name, tokens),
                 [&](Backend& on) { return adapters(on, type, tokens); });
       }
-      compare(fmt::format("a mixture of experts and {} tokens", tokens), [&](Backend& on) { return mixture(on, tokens); });
+      compare(fmt::format("a mixture of experts and {} tokens", tokens),
+              [&](Backend& on) { return mixture(on, tokens); });
     }
   }
 

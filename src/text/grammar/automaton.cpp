@@ -35,6 +35,7 @@ void measure_distances(Automaton& automaton) {
 void trim(Automaton& automaton) {
   measure_distances(automaton);
   std::vector<int> new_ids;
+  new_ids.reserve(automaton.states.size());
   for (int kept = 0; const auto& state : automaton.states) new_ids.push_back(state.distance < 0 ? -1 : kept++);
   std::erase_if(automaton.states, [](const auto& state) { return state.distance < 0; });
   for (auto& state : automaton.states) {
@@ -50,7 +51,7 @@ Automaton product(const Automaton& a, const Automaton& b, bool in_b, Budget& bud
     b.add_cuts(key[1], out);
   };
   const auto step = [&](const Key& key, char32_t character) -> std::optional<Key> {
-    const Key next{a.next(key[0], character), b.next(key[1], character)};
+    Key next{a.next(key[0], character), b.next(key[1], character)};
     if (next[0] == Automaton::kDead || (in_b && next[1] == Automaton::kDead)) return std::nullopt;
     return next;
   };

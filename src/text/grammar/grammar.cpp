@@ -21,7 +21,8 @@ void Grammar::add_call(StateId from, StateId rule, StateId to) { states_[from].l
 StateId Grammar::add_text(StateId from, std::string_view text) {
   for (const uint8_t byte : text) {
     const std::vector<State::Edge>& edges = states_[from].edges;
-    const auto shared = std::ranges::find_if(edges, [&](const auto& e) { return e.first == byte && is_in_text_[e.to]; });
+    const auto shared =
+        std::ranges::find_if(edges, [&](const auto& e) { return e.first == byte && is_in_text_[e.to]; });
     const StateId to = shared == edges.end() ? size() : shared->to;
     if (to == size()) {
       add_edge(from, byte, add_state());

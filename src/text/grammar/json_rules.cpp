@@ -201,7 +201,8 @@ class JsonRules {
 }  // namespace
 
 void add_json(Grammar& grammar, StateId from, const Json& schema, unsigned types, StateId to) {
-  if (!schema.is_object() && !schema.is_boolean()) throw Error("it must be an object (found {})", abridge(schema.dump()));
+  if (!schema.is_object() && !schema.is_boolean())
+    throw Error("it must be an object (found {})", abridge(schema.dump()));
   JsonRules(grammar, schema).add(from, schema, types, to);
 }
 

@@ -26,7 +26,9 @@ class ItemSets {
   ItemSets() { id_of({}); }
 
   int32_t id_of(std::span<const Item> items);  // which are in order
-  std::span<const Item> operator[](int32_t id) const { return {items_.data() + ends_[id], items_.data() + ends_[id + 1]}; }
+  std::span<const Item> operator[](int32_t id) const {
+    return {items_.data() + ends_[id], items_.data() + ends_[id + 1]};
+  }
   size_t size() const { return ends_.size() - 1; }
 
  private:
@@ -48,7 +50,8 @@ class Machine {
   // Once `work` passes `work_limit`, a step that has not been taken before is dead.
   Position next(Position from, uint8_t byte, size_t work_limit = SIZE_MAX) {
     const Position to = table_[from * kBytes + byte];
-    if (to != kUnknown) [[likely]] return to;
+    if (to != kUnknown) [[likely]]
+      return to;
     return work_ > work_limit ? kDead : compute(from, byte);
   }
 

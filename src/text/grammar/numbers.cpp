@@ -111,7 +111,7 @@ class NumberReader {
 Decimal Decimal::of(const Json& number) {
   std::string text = number.dump();
   if (number.is_number_float()) {
-    std::array<char, 400> buffer;  // a double has up to 309 digits before its point, or 324 after
+    std::array<char, 400> buffer;                     // a double has up to 309 digits before its point, or 324 after
     const double value = number.get<double>() + 0.0;  // never -0
     text.assign(buffer.data(), std::to_chars(buffer.begin(), buffer.end(), value, std::chars_format::fixed).ptr);
   }
@@ -120,7 +120,9 @@ Decimal Decimal::of(const Json& number) {
   return {is_negative, text.substr(is_negative, point - is_negative), text.substr(std::min(point + 1, text.size()))};
 }
 
-std::string Decimal::text() const { return fmt::format("{}{}{}{}", is_negative ? "-" : "", whole, fraction.empty() ? "" : ".", fraction); }
+std::string Decimal::text() const {
+  return fmt::format("{}{}{}{}", is_negative ? "-" : "", whole, fraction.empty() ? "" : ".", fraction);
+}
 
 void NumberRules::add_bound(const Json& number, int side, bool is_exclusive) {
   // A client reads a double, which would round 0.99999999999999999 up to the bound that it must stay under.

@@ -45,8 +45,8 @@ constexpr Shape kAny{[](const Json&) { return true; }};
 constexpr Shape kTypes{[](const Json& v) { return types_named(v) != 0; }, "it must name JSON types, such as string"};
 constexpr Shape kText{[](const Json& v) { return v.is_string(); }, "it must be a string"};
 constexpr Shape kList{[](const Json& v) { return v.is_array(); }, "it must be a list"};
-constexpr Shape kNames{
-    [](const Json& v) { return v.is_array() && std::all_of(v.begin(), v.end(), kText.fits); }, "it must list names"};
+constexpr Shape kNames{[](const Json& v) { return v.is_array() && std::all_of(v.begin(), v.end(), kText.fits); },
+                       "it must list names"};
 constexpr Shape kBound{[](const Json& v) { return v.is_number(); }, "it must be a number"};
 constexpr Shape kBoundOrFlag{[](const Json& v) { return v.is_number() || v.is_boolean(); }, kBound.otherwise};
 constexpr Shape kPositive{[](const Json& v) { return v.is_number() && v.get<double>() > 0; }, "it must be above 0"};
@@ -275,7 +275,8 @@ std::optional<Schemas> Schema::literals(const Alternative& alternative) {
       common = values;
       return;
     }
-    std::erase_if(*common, [&](const Json* a) { return std::ranges::none_of(values, [&](auto* b) { return *a == *b; }); });
+    std::erase_if(*common,
+                  [&](const Json* a) { return std::ranges::none_of(values, [&](auto* b) { return *a == *b; }); });
   };
   for (const Json* value : alternative.values_of("const")) narrow({value});
   for (const Json* list : alternative.values_of("enum")) {

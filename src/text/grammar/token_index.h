@@ -49,7 +49,7 @@ class TokenIndex {
 
   std::vector<std::string_view> tokens_;
   std::vector<TokenId> end_tokens_;
-  std::array<Trie, kSlices.size() + 1> tries_;       // for each slice, and for the tokens that are in none
+  std::array<Trie, kSlices.size() + 1> tries_;  // for each slice, and for the tokens that are in none
   std::array<Mask, kSlices.size()> in_slice_;
   std::array<Mask, kMaxSliceCharacters + 1> up_to_;  // the slices' tokens of at most so many characters
 };

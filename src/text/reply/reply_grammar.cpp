@@ -128,6 +128,7 @@ class Builder {
     const StateId any_object = grammar_.add_state();
     add_json(grammar_, any_object, Json(true), grammar::kObject, called);
     std::vector<StateId> entries;
+    entries.reserve(rules_.tools.size());
     for (const Tool& tool : rules_.tools) {
       entries.push_back(after_forms(grammar_.add_text(names, tool.name), syntax_.before_arguments));
     }

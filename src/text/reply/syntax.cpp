@@ -9,7 +9,8 @@ constexpr unsigned kOutsideHeader = kStart | kReasoning | kContent | kCalls | kO
 
 // Once content has begun, a tag is something that the model talks about.
 ReasoningSyntax tags(std::string_view open, std::string_view close) {
-  return {open, close, {R"([ \n]{0,4})"}, {{kStart | kReasoning, open, kReasoning}, {kStart | kReasoning, close, kStart}}};
+  return {
+      open, close, {R"([ \n]{0,4})"}, {{kStart | kReasoning, open, kReasoning}, {kStart | kReasoning, close, kStart}}};
 }
 
 CallSyntax hermes_syntax() {
@@ -26,27 +27,28 @@ CallSyntax hermes_syntax() {
 
 CallSyntax harmony_syntax() {
   static const ReasoningSyntax analysis{"<|channel|>analysis<|message|>", "<|end|>", {"<|start|>assistant"}};
-  return {.name = "Harmony",
-          .sign = "to=functions.probe",
-          .switches = {{kOutsideHeader | kHeader, "<|start|>", kHeader},
-                       {kOutsideHeader | kHeader, "<|channel|>", kHeader},
-                       {kStart | kHeader, "<|constrain|>", kHeader},
-                       {kStart | kHeader, "<|message|>", kBody},
-                       {kOutsideHeader | kHeader, "<|end|>", kStart},
-                       {kOutsideHeader | kHeader, "<|call|>", kStart},
-                       {kOutsideHeader | kHeader, "<|return|>", kStart}},
-          .end_markers = {"<|call|>", "<|return|>"},
-          .has_headers = true,
-          .channels = &analysis,
-          .before_content = {"<|channel|>(final|commentary)<|message|>", "<|channel|>final <|constrain|>json<|message|>"},
-          .before_first_name = {R"(<|channel|>commentary to=functions\.)", R"( to=functions\.)"},
-          .after_content = "<|end|>",
-          .before_later_name = {R"(<|start|>assistant<|channel|>commentary to=functions\.)",
-                                R"(<|start|>assistant to=functions\.)"},
-          .before_arguments = {" ?<|constrain|>json<|message|>", "( json)?<|message|>",
-                               "<|channel|>commentary ?<|constrain|>json<|message|>",
-                               "<|channel|>commentary( json)?<|message|>"},
-          .after_calls = {""}};
+  return {
+      .name = "Harmony",
+      .sign = "to=functions.probe",
+      .switches = {{kOutsideHeader | kHeader, "<|start|>", kHeader},
+                   {kOutsideHeader | kHeader, "<|channel|>", kHeader},
+                   {kStart | kHeader, "<|constrain|>", kHeader},
+                   {kStart | kHeader, "<|message|>", kBody},
+                   {kOutsideHeader | kHeader, "<|end|>", kStart},
+                   {kOutsideHeader | kHeader, "<|call|>", kStart},
+                   {kOutsideHeader | kHeader, "<|return|>", kStart}},
+      .end_markers = {"<|call|>", "<|return|>"},
+      .has_headers = true,
+      .channels = &analysis,
+      .before_content = {"<|channel|>(final|commentary)<|message|>", "<|channel|>final <|constrain|>json<|message|>"},
+      .before_first_name = {R"(<|channel|>commentary to=functions\.)", R"( to=functions\.)"},
+      .after_content = "<|end|>",
+      .before_later_name = {R"(<|start|>assistant<|channel|>commentary to=functions\.)",
+                            R"(<|start|>assistant to=functions\.)"},
+      .before_arguments = {" ?<|constrain|>json<|message|>", "( json)?<|message|>",
+                           "<|channel|>commentary ?<|constrain|>json<|message|>",
+                           "<|channel|>commentary( json)?<|message|>"},
+      .after_calls = {""}};
 }
 
 CallSyntax mistral_array_syntax() {
@@ -65,7 +67,9 @@ CallSyntax mistral_array_syntax() {
 CallSyntax mistral_syntax() {
   return {.name = "Mistral",
           .sign = "[TOOL_CALLS]probe",
-          .switches = {{kOutsideReasoning, "[TOOL_CALLS]", kCalls}, {kHeader, "[CALL_ID]", kHeader}, {kHeader, "[ARGS]", kBody}},
+          .switches = {{kOutsideReasoning, "[TOOL_CALLS]", kCalls},
+                       {kHeader, "[CALL_ID]", kHeader},
+                       {kHeader, "[ARGS]", kBody}},
           .has_headers = true,
           .has_short_ids = true,
           .before_first_name = {"[TOOL_CALLS]"},

@@ -40,7 +40,8 @@ struct CallSyntax {
   std::string_view sign;  // how a template of this kind replays a call of `probe`, less all white space
 
   std::vector<Switch> switches;
-  std::vector<std::string_view> end_markers;  // special tokens that end an answer, though a model's files may not say so
+  std::vector<std::string_view>
+      end_markers;              // special tokens that end an answer, though a model's files may not say so
   bool has_headers = false;     // a name may come before the JSON, and not in it
   bool has_bare_calls = false;  // an answer that is a call needs no marker
   bool has_short_ids = false;   // its templates take only ids of 9 letters and digits

@@ -52,6 +52,7 @@ HWY_INLINE Floats exp2(Floats x) {
   const Floats fraction = hn::Sub(x, hn::Sub(shifted, rounder));
   Floats power = splat(1.32647e-3F);
   constexpr float kCoefficients[] = {9.671513e-3F, 5.5507337e-2F, 0.24022242F, 0.69314698F, 1.0F};
+  // NOLINTNEXTLINE(modernize-loop-convert): it must be unrolled
   UNROLLED_FOR (i, 5) power = hn::MulAdd(power, fraction, splat(kCoefficients[i]));
   const Ints scaled = hn::Add(hn::BitCast(kInts, power), hn::ShiftLeft<23>(hn::BitCast(kInts, shifted)));
   return hn::IfThenElseZero(hn::Ge(x, splat(-100)), hn::BitCast(kFloats, scaled));

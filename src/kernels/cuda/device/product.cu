@@ -83,7 +83,8 @@ struct Product {
       if (slab + a.splits < a.first.slabs) fetch(a, tile, slab + a.splits, next);
       UNROLLED_FOR (i, 2) {
         UNROLLED_FOR (group, L::kGroups) {
-          multiply_group<kType == DType::kBF16>(shares[i].octet(group, 0), shares[i].octet(group, 1), x[group], sums[i]);
+          multiply_group<kType == DType::kBF16>(shares[i].octet(group, 0), shares[i].octet(group, 1), x[group],
+                                                sums[i]);
         }
       }
     }

@@ -105,8 +105,8 @@ struct Share<kType, true> {
   }
 };
 
-// Adds a group of a tile times each band of 8 tokens to its sums. An mma sums over its 16 inputs in any order, so a lane feeds it
-// neighbouring columns, which it can read in one access from both the weights and the inputs.
+// Adds a group of a tile times each band of 8 tokens to its sums. An mma sums over its 16 inputs in any order, so a
+// lane feeds it neighbouring columns, which it can read in one access from both the weights and the inputs.
 template <bool kBf16, int kBands>
 DEVICE void multiply_group(const Words& top, const Words& bottom, const Words (&x)[kBands], Floats (&sums)[kBands]) {
   UNROLLED_FOR (half, 2) {

@@ -89,7 +89,8 @@ class RuntimeDevice final : public Device {
                   format_bytes(free_bytes()), format_bytes(bytes));
     }
     if (status == cudaErrorMemoryAllocation) {
-      throw Error("the driver could not pin {} of host memory; free some, or keep fewer pages there", format_bytes(bytes));
+      throw Error("the driver could not pin {} of host memory; free some, or keep fewer pages there",
+                  format_bytes(bytes));
     }
     check(status, "allocating memory");
     return memory;

@@ -48,7 +48,7 @@ HWY_INLINE int search_scale(const float* group, float largest) {
   store(hn::Div(splat(kFullLevel), scales), factors);
 
   Floats squares[kTries];
-  UNROLLED_FOR (i, kTries) squares[i] = hn::Zero(kFloats);
+  for (Floats& sum : squares) sum = hn::Zero(kFloats);
   UNROLLED_FOR (v, kSquareVectors) {
     Floats levels[kTries], nearest[kTries];
     UNROLLED_FOR (i, kTries) levels[i] = hn::Mul(hn::Abs(load(group + v * kLanes)), splat(factors[i]));

@@ -69,6 +69,7 @@ def ceilings(
 ) -> dict[str, dict[str, float]]:
     """`lengths` has the real prompt lengths of the workloads with one user; the others' lengths average out."""
     rate = {"BF16": machine.bf16_s, "F16": machine.f32_s, "F32": machine.f32_s}.get(model.kind, machine.int8_s)
+    int16_s = 2 * machine.f32_s  # of attention: a 16-bit dot product does two multiply-adds a lane
 
     def step_s(users: int, tokens: float, own: float, common: float = 0) -> float:
         """Each user adds `tokens` to `own` cached tokens and `common` shared ones, and samples once."""
@@ -76,7 +77,7 @@ def ceilings(
         weights = max((model.layer_bytes + model.output_bytes) / machine.bytes_s, operations / rate)
         pairs = users * tokens * (common + own + tokens / 2)
         read = (common + users * own) * model.kv_bytes
-        return weights + max(read / machine.bytes_s, pairs * model.attention_operations / machine.f32_s)
+        return weights + max(read / machine.bytes_s, pairs * model.attention_operations / int16_s)
 
     def turn_s(users: int, prompt: float, answer: int, own: float = 0, common: float = 0) -> float:
         decode = sum(step_s(users, 1, own + prompt + done, common) for done in range(answer - 1))

@@ -7,7 +7,9 @@
 namespace pagoda::cpu {
 namespace {
 
-constexpr size_t kReadyBytes = 80 << 20;  // resident before the first request
+// The lesser of these is resident before the first request.
+constexpr size_t kReadyPages = 48;
+constexpr size_t kReadyBytes = 80 << 20;
 
 }  // namespace
 
@@ -17,7 +19,7 @@ CpuArena::CpuArena(const ArenaShape& shape, ThreadPool& pool)
       bytes_(round_up(shape.pages, kExtentPages) * shape.page_bytes),
       memory_(map_memory(bytes_)) {}
 
-void CpuArena::get_ready() { grow_resident(kReadyBytes); }
+void CpuArena::get_ready() { grow_resident(std::min(kReadyPages * shape_.page_bytes, kReadyBytes)); }
 
 void CpuArena::read(PageId page, std::span<std::byte> to) {
   for (size_t offset = 0; offset < shape_.page_bytes; offset += shape_.slice_bytes) {

@@ -119,6 +119,17 @@ TEST(FairShares, AQuestionInAFloodTakesAtMostTwiceItsIdleTimeAndCostsLittle) {
   }
 }
 
+TEST(FairShares, AQuestionGoesAheadOfAFloodThatHasOnlyJustBegun) {
+  Simulator simulator(4000);
+  for (int i = 0; i < 10; ++i) simulator.run(run_of(20, i), {.share = kAlice, .max_tokens = 10});
+  const double idle_seconds = *simulator.client(RequestId{9}).seconds_to_first_token;
+  Sender{64, 500, 200, kBob}.refill(simulator);
+  simulator.step();
+  const RequestId question = simulator.add(run_of(20, 50), {.share = kAlice, .max_tokens = 10});
+  simulator.finish();
+  EXPECT_LT(*simulator.client(question).seconds_to_first_token, 2 * idle_seconds);
+}
+
 TEST(FairShares, AnIdleMachineBelongsToWhoeverWantsIt) {
   for (const bool background : {false, true}) {
     Simulator simulator(2 * kMaxSequences);

@@ -34,12 +34,13 @@ void Flows::tick() {
     const bool owes = least_backlogged[flow.share.background] != kNone && flow.service > floor_of(flow.share);
     return flow.tally.requests == 0 && !owes;
   });
-  // A flow that is alone has nobody to hold credit against.
+  // The only flow with requests has nobody to hold credit against.
   std::array<int, 2> counts{};
-  for (const Flow& flow : all()) ++counts[flow.share.background];
+  for (const Flow& flow : all()) counts[flow.share.background] += flow.tally.requests > 0 ? 1 : 0;
   for (Flow& flow : all()) {
     const bool lane = flow.share.background;
-    flow.service = std::max(flow.service, counts[lane] == 1 ? clocks_[lane] : floor_of(flow.share));
+    const bool is_alone = counts[lane] == 1 && flow.tally.requests > 0;
+    flow.service = std::max(flow.service, is_alone ? clocks_[lane] : floor_of(flow.share));
   }
 }
 

@@ -19,9 +19,6 @@ class Flows {
   // Moves the clock on, and forgets the flows that have no requests and no debt.
   void tick();
 
-  // For when no flow has a request: a debt from before would leave the next flood its credit.
-  void forget_all() { flows_.clear(); }
-
   static void charge(Flow& flow, int tokens) { flow.service += tokens / flow.share.weight; }
 
   // Whether the first has had much more than the second. Background work always has, against any other.

@@ -18,7 +18,6 @@ Scheduler::Scheduler(std::span<const ModelShape> models, const PoolSizes& sizes,
 
 void Scheduler::add(RequestId id, std::vector<TokenId> prompt, const Order& order) {
   PAGODA_CHECK(step_.work.empty() && !contains(id) && !prompt.empty() && order.choices > 0);
-  if (idle()) flows_.forget_all();
   Flow& flow = flows_.find_or_add(order.share);
   ScheduledRequest& request = requests_[id] = {.id = id,
                                                .order = order,

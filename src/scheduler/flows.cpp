@@ -12,6 +12,8 @@ constexpr double kLeadTokens = kCreditTokens / 2;  // flows that are nearer than
 }  // namespace
 
 Flow& Flows::find_or_add(const Share& share) {
+  // Whoever last had the machine alone owes nothing to those who come after.
+  if (flows_.size() == 1 && all().front().tally.requests == 0) flows_.clear();
   Flow& flow = flows_.try_emplace(key_of(share), Flow{.service = floor_of(share)}).first->second;
   flow.share = share;
   return flow;

@@ -23,7 +23,7 @@ END
 exec smg launch \
   --control-plane-api-keys "none:none:admin:$(od -An -N24 -tx1 /dev/urandom | tr -d ' \n')" \
   --host 127.0.0.1 --port 8080 --prometheus-host 127.0.0.1 \
-  --policy cache_aware \
+  --policy cache_aware --cache-threshold 0.45 \
   --health-check-interval-secs 5 \
   --disable-tokenizer-autoload --disable-load-monitoring \
   --history-backend none \

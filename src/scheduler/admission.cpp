@@ -19,7 +19,10 @@ int Admission::settle(double now) {
   now_ = now;
   for (Flow& flow : flows_.all()) refresh(flow);
   count_promises();
-  if (--rest_steps_ < 0) admit();
+  if (--rest_steps_ < 0) {
+    admit();
+    count_promises();  // a newcomer may share the open block of another, who must now copy it
+  }
 
   const Stock& stock = pool_.stock();
   while (pages_promised_ + stock.ledger().most_protected_pages() > stock.available_pages() && running_ > 1) {

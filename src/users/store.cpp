@@ -182,7 +182,7 @@ std::vector<UsageRow> UserStore::usage(const UsageFilter& filter) {
 Table user_table(std::span<const User> users) {
   std::vector<std::string> columns{"name"};
   for (const UserField& field : user_fields()) columns.emplace_back(field.name);
-  Table table(std::move(columns));
+  Table table(columns);
   for (const User& user : users) {
     Json row = Json::array();
     for (Json& value : user_json(user.name, user.settings)) row.push_back(std::move(value));

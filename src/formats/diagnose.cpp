@@ -2,12 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cctype>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/names.h"
 
 namespace pagoda {
 
@@ -25,9 +24,8 @@ std::string excerpt(std::string_view text) {
 
 void refuse_placeholder(const std::filesystem::path& path, std::string_view content) {
   if (content.empty()) throw Error("{}: the file is empty; download it again", path.string());
-  std::string start(content.substr(0, 256));
+  std::string start = lower_case(content.substr(0, 256));
   start.erase(0, start.find_first_not_of(" \t\r\n\xEF\xBB\xBF"));
-  std::ranges::transform(start, start.begin(), [](unsigned char c) { return std::tolower(c); });
   if (start.starts_with("version https://git-lfs")) {
     throw Error("{}: this is a Git LFS pointer, not the file itself; run `git lfs pull`", path.string());
   }

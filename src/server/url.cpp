@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <boost/asio/ip/address.hpp>
-#include <cctype>
 #include <charconv>
 
+#include "base/names.h"
 #include "proto/api_error.h"
 
 namespace pagoda {
@@ -17,9 +17,7 @@ std::string host_name(std::string_view text) {
   const size_t port = text.find_last_not_of("0123456789");
   if (port != text.npos && text[port] == ':') text = text.substr(0, port);
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
-  std::string name(text);
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return name;
+  return lower_case(text);
 }
 
 std::string unescape(std::string_view text) {
